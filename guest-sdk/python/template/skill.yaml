@@ -1,0 +1,9 @@
+name: {{name}}
+description: Use when someone should be greeted. `name` is the person's name. Do not use when a longer message is wanted.
+test_cases:
+  - name: greets
+    input: {name: Ada}
+    expected_output: {greeting: "Hello, Ada!"}
+  - name: needs a name
+    input: {}
+    expected_error: SKILL_INVALID_INPUT
