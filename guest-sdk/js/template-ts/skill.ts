@@ -1,0 +1,8 @@
+interface Input {
+  /** The person to greet. */
+  name: string;
+}
+
+export default function greet({ name }: Input): { greeting: string } {
+  return { greeting: `Hello, ${name}!` };
+}
