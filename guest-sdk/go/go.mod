@@ -1,0 +1,3 @@
+module skillcell
+
+go 1.24

@@ -1,0 +1,2 @@
+// Package abi moves strings and lists across the component model's canonical ABI.
+package abi
