@@ -1,0 +1,250 @@
+//! The operator's config, as it is written, and the folders that Skillcell keeps things in.
+
+mod home;
+mod policy;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Deserializer, Serialize};
+use skillcell_sandbox::Access;
+
+pub use home::Home;
+pub(crate) use policy::{Link, Policy};
+
+use crate::source::Either;
+use crate::{Problem, Quota, Source};
+
+/// What the operator grants and decides. docs/config.md describes every key.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "docs/config.md is the reference")]
+pub struct Config {
+    pub skills: Vec<PathBuf>,
+    #[serde(deserialize_with = "dir_grants")]
+    pub dirs: BTreeMap<String, DirGrant>,
+    pub network: NetworkConfig,
+    pub limits: Quota,
+    pub secrets: BTreeMap<String, SecretConfig>,
+    pub approvals: BTreeMap<String, Approval>,
+    /// For each skill, what `wasi:config` returns.
+    pub config: BTreeMap<String, BTreeMap<String, String>>,
+    pub callbacks: Vec<String>,
+    pub selector: SelectorConfig,
+    pub model: Option<ModelConfig>,
+    pub tokens: BTreeMap<String, TokenConfig>,
+    pub server: ServerConfig,
+    /// The file that this came from.
+    #[serde(skip)]
+    pub source: Source,
+}
+
+/// A folder, and who gets it.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[allow(missing_docs, reason = "docs/config.md is the reference")]
+pub struct DirGrant {
+    pub path: PathBuf,
+    pub access: Option<Access>,
+    pub skills: Option<Vec<String>>,
+}
+
+impl From<String> for DirGrant {
+    fn from(path: String) -> Self {
+        Self { path: path.into(), access: None, skills: None }
+    }
+}
+
+fn dir_grants<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, DirGrant>, D::Error> {
+    let grants = BTreeMap::<String, Either<String, DirGrant>>::deserialize(deserializer)?;
+    Ok(grants.into_iter().map(|(name, grant)| (name, grant.long())).collect())
+}
+
+/// The `network` key.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[allow(missing_docs, reason = "docs/config.md is the reference")]
+pub struct NetworkConfig {
+    pub allow: Vec<String>,
+    pub proxy: Option<String>,
+    pub no_proxy: Vec<String>,
+    pub ca_file: Option<PathBuf>,
+}
+
+/// Where a secret comes from, and where it may go.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[allow(missing_docs, reason = "docs/config.md is the reference")]
+pub struct SecretConfig {
+    pub env: Option<String>,
+    pub file: Option<PathBuf>,
+    pub hosts: Vec<String>,
+    pub skills: Vec<String>,
+    pub header: Option<String>,
+    pub query: Option<String>,
+}
+
+/// What happens when a skill is called.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Approval {
+    /// The call waits for a yes.
+    Ask,
+    /// It runs.
+    Allow,
+    /// It is refused, whoever approves.
+    Deny,
+}
+
+/// The `selector` key.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SelectorConfig {
+    /// How many skills a model is offered at first.
+    pub top_k: usize,
+}
+
+impl Default for SelectorConfig {
+    fn default() -> Self {
+        Self { top_k: 8 }
+    }
+}
+
+/// The `model` key.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[allow(missing_docs, reason = "docs/config.md is the reference")]
+pub struct ModelConfig {
+    #[serde(default)]
+    pub provider: Provider,
+    pub base_url: Option<String>,
+    pub name: String,
+    pub api_key_env: Option<String>,
+}
+
+/// The protocol that a model speaks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Provider {
+    /// Chat Completions, as Ollama, llama.cpp and vLLM serve it.
+    #[default]
+    OpenaiCompatible,
+}
+
+/// A named caller of the daemon.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[allow(missing_docs, reason = "docs/config.md is the reference")]
+pub struct TokenConfig {
+    pub env: Option<String>,
+    pub file: Option<PathBuf>,
+    pub skills: Option<Vec<String>>,
+    pub trusted_context: bool,
+    pub approves: bool,
+    pub calls_per_minute: Option<std::num::NonZeroU32>,
+}
+
+/// The `server` key.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[allow(missing_docs, reason = "docs/config.md is the reference")]
+pub struct ServerConfig {
+    pub allowed_hosts: Vec<String>,
+    pub allowed_origins: Vec<String>,
+    pub max_body_kb: u32,
+    pub background_after_ms: u64,
+    pub max_listed_tools: usize,
+}
+
+impl Default for ServerConfig {
+    fn default() -> Self {
+        let (allowed_hosts, allowed_origins) = Default::default();
+        // A body has room for the largest default input; a call turns into a job before proxies give up.
+        Self {
+            allowed_hosts,
+            allowed_origins,
+            max_body_kb: 17 << 10,
+            background_after_ms: 45_000,
+            max_listed_tools: 64,
+        }
+    }
+}
+
+/// `path` with a leading `~` as the user's home folder.
+pub fn expand_tilde(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), dirs::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.into(),
+    }
+}
+
+impl Config {
+    /// Reads a config file. Relative paths in it start from its own folder.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Problem> {
+        let path = expand_tilde(path.as_ref());
+        Self::from_source(Source::read(path.clone(), std::fs::File::open(path))?)
+    }
+
+    /// Reads a config from text.
+    pub fn from_yaml(text: impl Into<String>) -> Result<Self, Problem> {
+        Self::from_source(Source { path: "config".into(), text: text.into() })
+    }
+
+    fn from_source(source: Source) -> Result<Self, Problem> {
+        let mut config = source.parse::<Option<Self>>()?.unwrap_or_default();
+        let folder = source.path.parent().unwrap_or(Path::new(""));
+        let paths = (config.skills.iter_mut())
+            .chain(config.dirs.values_mut().map(|grant| &mut grant.path))
+            .chain(config.secrets.values_mut().flat_map(|secret| &mut secret.file))
+            .chain(config.tokens.values_mut().flat_map(|token| &mut token.file))
+            .chain(&mut config.network.ca_file);
+        paths.for_each(|path| *path = folder.join(expand_tilde(path)));
+        Ok(Self { source, ..config })
+    }
+
+    /// The files that hold secrets and tokens.
+    pub(crate) fn secret_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.secrets
+            .values()
+            .flat_map(|secret| &secret.file)
+            .chain(self.tokens.values().flat_map(|token| &token.file))
+    }
+
+    /// Every skill that the config names, with the JSON Pointer to that place.
+    pub(crate) fn skill_names(&self) -> Vec<(String, &str)> {
+        use crate::source::child;
+        let keys = self
+            .approvals
+            .keys()
+            .map(|name| ("/approvals", name))
+            .chain(self.config.keys().map(|name| ("/config", name)));
+        let mut names: Vec<_> = keys.map(|(section, name)| (child(section, name), name.as_str())).collect();
+        let lists = (self.dirs.iter().map(|(name, grant)| (child("/dirs", name), grant.skills.as_ref())))
+            .chain(self.secrets.iter().map(|(name, secret)| (child("/secrets", name), Some(&secret.skills))))
+            .chain(self.tokens.iter().map(|(name, token)| (child("/tokens", name), token.skills.as_ref())));
+        for (pointer, list) in lists {
+            names.extend(
+                list.into_iter()
+                    .flatten()
+                    .enumerate()
+                    .map(|(index, name)| (format!("{pointer}/skills/{index}"), name.as_str())),
+            );
+        }
+        names
+    }
+}
+
+/// Reads a value that the config gives as `env:` or `file:`. The error says why it can't be had.
+pub fn read_secret(env: Option<&str>, file: Option<&Path>) -> Result<String, String> {
+    let text = match (env, file) {
+        (Some(name), None) => {
+            std::env::var(name).map_err(|_| format!("the environment variable {name} is not set"))?
+        }
+        (None, Some(path)) => {
+            std::fs::read_to_string(path).map_err(|error| format!("{}: {error}", path.display()))?
+        }
+        _ => return Err("give either `env` or `file`".into()),
+    };
+    Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
+}

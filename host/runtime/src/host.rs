@@ -1,0 +1,118 @@
+//! The handle that programs hold.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use parking_lot::{Mutex, RwLock};
+use serde_json::Value;
+use tokio::sync::{OnceCell, watch};
+use tokio_util::task::TaskTracker;
+
+use crate::builder::Setup;
+use crate::pipeline::{self, Admission, Cause, ResultCache};
+use crate::registry::Loader;
+use crate::reload::Sources;
+use crate::store::Store;
+use crate::{Builder, CallResult, Catalog, Error, Problem, Request, Skill};
+
+/// Runs skills. Clones share everything, and any number of calls can run at once.
+///
+/// ```no_run
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// use skillcell::{Host, json};
+///
+/// let host = Host::builder().skills_dir("skills").grant_dir("workspace", "data").build().await?;
+/// let output = host.call("word_count", json!({"text": "a b c"})).await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Host(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) setup: Setup,
+    pub(crate) loader: Arc<Loader>,
+    pub(crate) catalog: RwLock<Arc<Catalog>>,
+    pub(crate) sources: Mutex<Sources>,
+    pub(crate) changes: watch::Sender<()>,
+    pub(crate) admission: Admission,
+    pub(crate) cache: ResultCache,
+    /// Opened on first use, which a read-only call never is.
+    pub(crate) store: OnceCell<Arc<Store>>,
+    pub(crate) is_worker: AtomicBool,
+    pub(crate) tasks: TaskTracker,
+}
+
+impl Shared {
+    pub(crate) async fn store(&self) -> Result<&Arc<Store>, Error> {
+        let file = || self.setup.home.as_ref().map(|home| home.data.join("skillcell.db"));
+        self.store.get_or_try_init(|| Store::open(file(), self.setup.label.clone())).await
+    }
+
+    /// Whether other processes may use the same store.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.setup.home.is_some()
+    }
+}
+
+impl Host {
+    /// Starts with no skills and no grants.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// Calls a skill as the operator, and returns its output.
+    pub async fn call(&self, skill: &str, input: Value) -> Result<Value, Error> {
+        self.request(Request::new(skill, input)).await.into_result()
+    }
+
+    /// Calls a skill, and returns its whole result.
+    pub async fn request(&self, request: Request) -> CallResult {
+        pipeline::call(self, request, Cause::Caller).await
+    }
+
+    /// The skills as they are now.
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.0.catalog.read().clone()
+    }
+
+    /// Marked as changed whenever the catalogue is replaced, or a skill's schemas become known.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.0.changes.subscribe()
+    }
+
+    /// Compiles and links a skill now, and not on its first call.
+    pub async fn load(&self, skill: &Skill) -> Result<(), Problem> {
+        skill.definition.load(&self.0.loader).await.map(drop)
+    }
+
+    /// Loads a skill only if its schemas can't be known otherwise.
+    pub async fn load_schemas(&self, skill: &Skill) -> Result<(), Problem> {
+        if skill.has_schemas() { Ok(()) } else { self.load(skill).await }
+    }
+
+    /// Compiles a newly built component into the cache, and returns it with its schemas stored inside.
+    pub async fn finish_component(&self, name: &str, wasm: Vec<u8>) -> Result<Vec<u8>, Problem> {
+        self.0.loader.finish(name, wasm).await.map_err(Problem::new)
+    }
+
+    /// The calls that have been admitted and not ended, without nested ones.
+    pub fn running_calls(&self) -> usize {
+        self.0.admission.running()
+    }
+
+    /// Checks that the store answers.
+    pub async fn ping(&self) -> Result<(), Error> {
+        self.0.store().await?.ping().await
+    }
+
+    /// Gives running jobs `grace` to end, then leaves the rest to other processes.
+    pub async fn shutdown(&self, grace: Duration) {
+        self.0.tasks.close();
+        let Some(store) = self.0.store.get() else { return };
+        let _ = tokio::time::timeout(grace, self.0.tasks.wait()).await;
+        if let Err(error) = store.retire().await {
+            tracing::warn!("{error}");
+        }
+    }
+}

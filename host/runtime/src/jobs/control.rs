@@ -1,0 +1,164 @@
+//! Looking jobs up, and deciding on them.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio_util::sync::CancellationToken;
+
+use crate::error::clip;
+use crate::pipeline::{self, Cause};
+use crate::store::{POLL, Row, Store};
+use crate::{CallResult, Error, Host, Job, JobState, Request, code};
+
+/// A job that has killed its host this often is not tried again.
+const MAX_RUNS: i64 = 3;
+
+impl Host {
+    async fn row(&self, id: &str) -> Result<Row, Error> {
+        let missing =
+            || Error::new(code::NOT_FOUND, format_args!("there is no job `{}`", clip(id.into(), 100)));
+        self.0.store().await?.job(id).await?.ok_or_else(missing)
+    }
+
+    /// The job with this id, whoever made it.
+    pub async fn job(&self, id: &str) -> Result<Job, Error> {
+        self.settle().await?;
+        self.row(id).await.map(Into::into)
+    }
+
+    /// Up to `limit` jobs of the caller with this name, or of all callers: unfinished ones first.
+    pub async fn jobs(&self, caller: Option<&str>, limit: u32) -> Result<Vec<Job>, Error> {
+        self.settle().await?;
+        Ok(self.0.store().await?.jobs(caller, limit).await?.into_iter().map(Into::into).collect())
+    }
+
+    /// The job, once it is done or needs approval, or as it stands after `patience`.
+    pub async fn wait_for_job(&self, id: &str, patience: Duration) -> Result<Job, Error> {
+        let (started, mut pause) = (Instant::now(), Duration::from_millis(2));
+        loop {
+            self.settle().await?;
+            let row = self.row(id).await?;
+            if matches!(row.state, JobState::Done | JobState::Waiting) || started.elapsed() >= patience {
+                return Ok(row.into());
+            }
+            // Its worker may have died since it was queued.
+            if row.state == JobState::Queued && row.setup == self.0.setup.label {
+                self.start(self.0.store().await?, id);
+            }
+            tokio::time::sleep(pause).await;
+            pause = (pause * 2).min(POLL);
+        }
+    }
+
+    /// Approves a waiting job, runs it, and returns its result. However many approvals race, it runs once.
+    pub async fn approve(&self, id: &str) -> Result<CallResult, Error> {
+        self.approve_within(id, Duration::MAX).await
+    }
+
+    /// Like [`Self::approve`], but the result is `pending` if the job takes longer than `patience`.
+    pub async fn approve_within(&self, id: &str, patience: Duration) -> Result<CallResult, Error> {
+        let (store, job) = (self.0.store().await?, self.row(id).await?);
+        // A daemon that is set up as the job's host was has its secrets and grants.
+        let is_for_a_worker = store.has_worker(&job.setup).await? && !self.0.is_worker();
+        let catalog = self.catalog();
+        let fits = || {
+            catalog
+                .all_versions()
+                .any(|skill| skill.name() == job.skill && skill.digest().to_string() == job.digest)
+        };
+        if job.state == JobState::Waiting
+            && job.setup != self.0.setup.label
+            && !store.has_worker(&job.setup).await?
+            && !fits()
+        {
+            let error = Error::new(
+                code::PERMISSION_DENIED,
+                "this job was made with other skills or folders than this host has",
+            );
+            return Err(error.with_hint(format!("run `skillcell approve {id}`")));
+        }
+        store.approve(id).await?;
+        if is_for_a_worker {
+            self.0.wait_for_worker(id, &job.setup).await?;
+        }
+        if job.setup == self.0.setup.label || fits() {
+            self.start(store, id);
+        }
+        Ok(self.wait_for_job(id, patience).await?.result)
+    }
+
+    /// Refuses a waiting job. The result says how the job stands, which is unchanged if it was already approved.
+    pub async fn deny(&self, id: &str) -> Result<CallResult, Error> {
+        let job = self.row(id).await?;
+        if job.state == JobState::Waiting {
+            let denied = job.ended_by(Error::new(
+                code::APPROVAL_DENIED,
+                format_args!("the call to `{}` was not approved", job.skill),
+            ));
+            self.0.store().await?.close(&job, &denied).await?;
+        }
+        Ok(self.row(id).await?.outcome())
+    }
+
+    /// Cancels a job, in whichever process it runs.
+    pub async fn cancel(&self, id: &str) -> Result<CallResult, Error> {
+        let (store, job) = (self.0.store().await?, self.row(id).await?);
+        store.cancel(id).await?;
+        if matches!(job.state, JobState::Waiting | JobState::Queued) {
+            store.close(&job, &job.ended_by(Error::cancelled())).await?;
+        }
+        Ok(self.wait_for_job(id, POLL * 10).await?.result)
+    }
+
+    /// Starts a queued job here, unless another process takes it first.
+    pub(super) fn start(&self, store: &Arc<Store>, id: &str) {
+        let (host, store, id) = (self.clone(), store.clone(), id.to_owned());
+        // The claim is made inside the task, so that no job is claimed and then dropped.
+        self.0.tasks.spawn(async move {
+            let claimed = store.claim(&id).await.inspect_err(|error| tracing::warn!("{error}"));
+            let Ok(Some(job)) = claimed else { return };
+            let cancel = CancellationToken::new();
+            let work = async {
+                let Some(call) = job.call() else {
+                    return job.ended_by(Error::internal("the job's input can't be read"));
+                };
+                let request = Request {
+                    context: call.context,
+                    caller: host.0.current_scope(call.caller),
+                    cancel: Some(cancel.clone()),
+                    trace_id: Some(job.trace_id.clone()),
+                    ..Request::new(format!("{}@{}", job.skill, job.version), call.input)
+                };
+                CallResult {
+                    skill: job.skill.clone(),
+                    ..pipeline::call(&host, request, Cause::Job(job.digest.clone())).await
+                }
+            };
+            super::submit::run(&store, &job, cancel.clone(), Box::pin(work)).await;
+        });
+    }
+
+    /// Ends approvals that have lapsed, and deals with the jobs of processes that died.
+    pub(super) async fn settle(&self) -> Result<(), Error> {
+        let store = self.0.store().await?;
+        for job in store.stranded().await? {
+            let error = match job.state {
+                JobState::Waiting => {
+                    Error::new(code::APPROVAL_DENIED, "nobody approved the call within a day")
+                }
+                _ if job.repeatable == 1 && job.cancelled == 1 => Error::cancelled(),
+                _ if job.repeatable == 1 && job.runs < MAX_RUNS => {
+                    store.requeue(&job).await?;
+                    continue;
+                }
+                _ => Error::new(
+                    code::OUTCOME_UNKNOWN,
+                    "outcome unknown: the host stopped while this call was running",
+                )
+                .with_hint("check whether it took effect before you make it again".to_owned()),
+            };
+            store.close(&job, &job.ended_by(error)).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,51 @@
+//! Runs an LLM agent's skills so that none of them has to be trusted.
+//!
+//! Each call gets a fresh WebAssembly cell with a CPU budget, a memory cap, a private `/tmp` and only
+//! the folders and hosts that it was granted. Start at [`Host`].
+
+mod builder;
+mod config;
+mod error;
+mod execute;
+mod host;
+mod jobs;
+pub mod manifest;
+mod pipeline;
+mod registry;
+mod reload;
+mod request;
+mod result;
+mod schema;
+mod size;
+mod source;
+mod store;
+mod suggest;
+mod template;
+
+pub use builder::Builder;
+pub use config::{
+    Approval, Config, DirGrant, Home, ModelConfig, NetworkConfig, Provider, SecretConfig, SelectorConfig,
+    ServerConfig, TokenConfig, expand_tilde, read_secret,
+};
+pub use error::{Error, FieldError, code};
+pub use execute::{Call, NativeSkill, retry_after};
+pub use host::Host;
+pub use jobs::Job;
+pub use manifest::{Implementation, ImplementationType, Manifest, Quota, Tier, is_valid_name};
+pub use registry::{Bundled, Catalog, LoadEvent, OnLoad, Origin, Skill};
+pub use request::{Caller, Context, OnProgress, Progress, Request, new_secret_id, new_trace_id};
+pub use result::{CallResult, Status, Usage, Waiting};
+pub use schema::Shape;
+pub use serde_json::{Value, json};
+pub use skillcell_sandbox::{
+    Access, Compiler, Denial, DenialKind, LogLevel, LogLine, StandIn, serve_compile_request,
+};
+pub use source::{Problem, Source};
+pub use store::JobState;
+pub use suggest::did_you_mean;
+pub use tokio_util::sync::CancellationToken;
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() }
+}

@@ -1,0 +1,157 @@
+//! The one way in. Every interface, and every skill that calls a skill, comes through [`call`].
+
+mod admit;
+mod attempts;
+mod cache;
+mod frame;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::Value;
+use skillcell_sandbox::{Budget, Fault};
+
+pub(crate) use admit::{Admission, Gate, Gates};
+use attempts::Record;
+pub(crate) use cache::ResultCache;
+pub(crate) use frame::Frame;
+
+use crate::registry::Loaded;
+use crate::result::milliseconds;
+use crate::size::{self, Excess, MAX_DEPTH};
+use crate::{Approval, CallResult, Error, FieldError, Host, Request, Skill, code, jobs, new_trace_id};
+
+/// Deep enough for any sensible composition; each level holds a cell.
+const MAX_NESTING: usize = 8;
+
+/// How a call came about.
+pub(crate) enum Cause {
+    Caller,
+    /// A job that was approved or resumed, for the skill with this digest.
+    Job(String),
+    /// A skill, with what it has left to spend.
+    Parent(Arc<Frame>, Budget),
+}
+
+pub(crate) async fn call(host: &Host, mut request: Request, cause: Cause) -> CallResult {
+    request.trace_id.get_or_insert_with(new_trace_id);
+    let catalog = if let Cause::Parent(parent, _) = &cause { parent.catalog.clone() } else { host.catalog() };
+    let mut input = request.input.take();
+    let checked = async {
+        let skill = catalog.resolve(&request.skill, &request.caller)?.clone();
+        let loaded = skill
+            .definition
+            .load(&host.0.loader)
+            .await
+            .map_err(|problem| Error::new(code::LOAD_FAILED, problem))?;
+        check_input(&skill, &loaded, &mut input, &request)?;
+        authorise(&skill, &cause)?;
+        Ok((skill, loaded))
+    };
+    let (skill, loaded) = match checked.await {
+        Ok(checked) => checked,
+        Err(error) => {
+            return CallResult::new(request.skill, request.trace_id.unwrap_or_default(), Err(error));
+        }
+    };
+
+    // A nested call or a job was approved, and journalled, with the call that led to it.
+    let is_new = matches!(cause, Cause::Caller);
+    let needs_approval = is_new && skill.approval() == Approval::Ask && !request.approved;
+    let frame = Arc::new(Frame::new(host.clone(), catalog, skill, loaded, request, cause));
+    if is_new && (needs_approval || jobs::wants_record(&frame.skill, &frame.request)) {
+        return Box::pin(jobs::submit(frame, input, needs_approval)).await;
+    }
+    perform(&frame, &input).await
+}
+
+/// The steps that follow approval.
+pub(crate) async fn perform(frame: &Arc<Frame>, input: &Value) -> CallResult {
+    let (started, mut record) = (Instant::now(), Record::default());
+    let outcome = async {
+        let cache_key = cache::key(frame, input);
+        if let Some(output) = cache_key.as_ref().and_then(|key| frame.host.0.cache.get(key)) {
+            return Ok(output);
+        }
+        let admitted = frame.host.0.admission.admit(frame, input).await?;
+        let executed = attempts::execute(frame, input, &mut record).await;
+        admitted.release().await;
+        let cache_key = cache_key.filter(|_| executed.is_ok() && record.denied.is_empty());
+        let output = match executed {
+            Ok(output) => output,
+            Err(error) => Box::pin(attempts::recover(frame, input, error, &mut record)).await?,
+        };
+        check_output(frame, &output)?;
+        if let Some(key) = cache_key {
+            frame.host.0.cache.put(key, &output, frame.skill.manifest().constraints.cache_ttl_ms);
+        }
+        Ok(output)
+    };
+    let outcome = outcome.await;
+    record.usage.duration_ms = milliseconds(started.elapsed());
+    record.usage.cpu_ms = milliseconds(record.cpu);
+    CallResult { usage: record.usage, logs: record.logs, denied: record.denied, ..frame.result(outcome) }
+}
+
+fn check_input(skill: &Skill, loaded: &Loaded, input: &mut Value, request: &Request) -> Result<(), Error> {
+    let limit = skill.quota.input_bytes();
+    size::check(input, limit).map_err(|excess| match excess {
+        Excess::Size => Error::new(
+            code::INVALID_INPUT,
+            format_args!("the input is over the limit of {} KiB", limit >> 10),
+        )
+        .with_hint(
+            "raise `constraints.quota.input_kb` in the manifest, or pass a file in a granted folder"
+                .to_owned(),
+        ),
+        Excess::Depth => {
+            Error::new(code::INVALID_INPUT, format_args!("the input is nested over {MAX_DEPTH} levels deep"))
+        }
+    })?;
+    let Some(schema) = &loaded.input else { return Ok(()) };
+    schema.inject(input, request.context.as_deref(), request.trace_id.as_deref().unwrap_or_default())?;
+    schema.admit(input)
+}
+
+fn authorise(skill: &Skill, cause: &Cause) -> Result<(), Error> {
+    let name = skill.name();
+    match cause {
+        _ if skill.approval() == Approval::Deny => {
+            Err(Error::new(code::APPROVAL_DENIED, format_args!("the config denies `{name}`"))
+                .with_hint(format!("set `approvals: {{{name}: ask}}` in the config")))
+        }
+        Cause::Job(digest) if *digest != skill.digest().to_string() => Err(Error::new(
+            code::APPROVAL_DENIED,
+            format_args!("`{name}` or its folders have changed since this call was made"),
+        )
+        .with_hint("make the call again".to_owned())),
+        Cause::Parent(parent, _) if parent.chain().count() >= MAX_NESTING => Err(Error::new(
+            code::LOOP_DETECTED,
+            format_args!("skills call skills over {MAX_NESTING} levels deep at `{name}`"),
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn check_output(frame: &Frame, output: &Value) -> Result<(), Error> {
+    let limits = &frame.skill.limits;
+    size::check(output, limits.output_bytes).map_err(|excess| match excess {
+        Excess::Size => Error::from_fault(Fault::Output, limits),
+        Excess::Depth => {
+            Error::new(code::OUTPUT_LIMIT, format_args!("the output is nested over {MAX_DEPTH} levels deep"))
+        }
+    })?;
+    frame.loaded.output.as_ref().map_or(Ok(()), |schema| schema.check_output(output))?;
+    let mut required = frame.skill.manifest().non_null_fields.iter();
+    let Some(null) = required.find(|field| field.split('.').fold(output, |value, key| &value[key]).is_null())
+    else {
+        return Ok(());
+    };
+    Err(Error {
+        fields: vec![FieldError {
+            field: format!("/{}", null.replace('.', "/")),
+            reason: "it is missing or null".into(),
+        }],
+        ..Error::new(code::INVALID_OUTPUT, format_args!("the output's `{null}` is missing or null"))
+    })
+}

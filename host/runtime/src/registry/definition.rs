@@ -1,0 +1,240 @@
+//! A skill as its files define it, before anything is granted.
+
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use serde::Serialize;
+use serde_json::Value;
+use skillcell_sandbox::{Digest, Function, Kind, LoadError};
+use tokio::sync::OnceCell;
+
+use super::{Code, Loader};
+use crate::execute::{Execute, Instructions, Wasm};
+use crate::manifest::Checked;
+use crate::schema::{Author, Schema};
+use crate::source::{Misplaced, at, unknown};
+use crate::{Manifest, Problem, Source};
+
+/// Where a skill comes from, in the order in which names are claimed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    /// A folder that the operator named, or the embedding program.
+    Named,
+    /// Inside the binary.
+    Standard,
+    /// A `./skills` that nobody named. It gets nothing from the config.
+    Unnamed,
+}
+
+/// A skill that is compiled into a program.
+#[derive(Clone, Copy, Debug)]
+pub struct Bundled {
+    /// Its name.
+    pub name: &'static str,
+    /// The text of its `skill.yaml`.
+    pub manifest: &'static str,
+    /// A Skillcell component and the JSON of its schemas, or none if it runs in the Python interpreter.
+    pub component: Option<(&'static [u8], &'static str)>,
+}
+
+pub(crate) enum Body {
+    /// With the typed export to call, unless the component has one entry by convention.
+    Wasm(Arc<Code>, Option<Function>),
+    Instructions(Arc<Instructions>),
+    /// Needs no loading, and has these schemas of its own.
+    Ready(Arc<dyn Execute>, Value),
+}
+
+/// A skill that is ready to be called.
+pub(crate) struct Loaded {
+    pub(crate) execute: Arc<dyn Execute>,
+    pub(crate) input: Option<Arc<Schema>>,
+    pub(crate) output: Option<Arc<Schema>>,
+}
+
+pub(crate) struct Definition {
+    pub(crate) manifest: Manifest,
+    pub(crate) checked: Checked,
+    pub(crate) version: String,
+    pub(crate) source: Source,
+    pub(crate) origin: Origin,
+    pub(crate) body: Body,
+    /// `{"input": …, "output": …}` as the component has them, once that is known.
+    own_schemas: OnceLock<Value>,
+    loaded: OnceCell<Result<Arc<Loaded>, Problem>>,
+}
+
+impl Body {
+    /// Picks the export that `implementation.export` names.
+    pub(crate) fn wasm(code: Arc<Code>, export: Option<&str>) -> Result<Self, Misplaced> {
+        const KEY: &str = "/implementation/export";
+        let Kind::Functions(functions) = &code.kind else {
+            return match export {
+                None | Some("run") => Ok(Self::Wasm(code, None)),
+                Some(_) => Err(at(KEY, "this component has the one entry `run`")),
+            };
+        };
+        let named = |function: &&Function| {
+            export.is_none_or(|export| super::bare::spellings(function).any(|name| name == export))
+        };
+        let list = |functions: &[&Function]| {
+            functions
+                .iter()
+                .filter_map(|function| {
+                    super::bare::spellings(function).nth(1).or(Some(function.name.clone()))
+                })
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        let function = match (&functions.iter().filter(named).collect::<Vec<_>>()[..], export) {
+            ([only], _) => (*only).clone(),
+            ([], None) => return Err(at(KEY, "the component exports no function")),
+            ([], Some(export)) => {
+                return Err(at(
+                    KEY,
+                    unknown("export", export, functions.iter().map(|function| &*function.name)),
+                ));
+            }
+            (several, _) => {
+                return Err(at(KEY, format_args!("set `implementation.export` to one of: {}", list(several))));
+            }
+        };
+        function.signature.as_ref().map_err(|reason| at(KEY, reason))?;
+        Ok(Self::Wasm(code, Some(function)))
+    }
+}
+
+impl Definition {
+    /// Checks `manifest`. `body` is asked only if that passes, and not for an `http` skill.
+    pub(crate) fn new(
+        manifest: Manifest,
+        source: Source,
+        origin: Origin,
+        loader: &Loader,
+        body: impl FnOnce(&Manifest) -> Result<Body, Misplaced>,
+    ) -> Result<Arc<Self>, Problem> {
+        let problem = |fault| Problem { skill: Some(manifest.name.clone()), ..source.locate(fault) };
+        let checked = manifest.check().map_err(problem)?;
+        let body = checked
+            .endpoint
+            .clone()
+            .map_or_else(|| body(&manifest), |endpoint| Ok(Body::Ready(endpoint, Value::Null)))
+            .map_err(problem)?;
+        let own_schemas = match &body {
+            Body::Wasm(_, Some(Function { signature: Ok(signature), .. })) => Some(
+                serde_json::json!({"input": signature.input_schema(), "output": signature.output_schema()}),
+            ),
+            Body::Wasm(code, _) if matches!(code.kind, Kind::Skill { .. }) => loader.known_schemas(code),
+            Body::Ready(_, schemas) => Some(schemas.clone()),
+            _ => Some(Value::Null),
+        };
+        let (version, own_schemas) =
+            (checked.version.to_string(), own_schemas.map(OnceLock::from).unwrap_or_default());
+        Ok(Arc::new(Self {
+            manifest,
+            checked,
+            version,
+            source,
+            origin,
+            body,
+            own_schemas,
+            loaded: OnceCell::new(),
+        }))
+    }
+
+    /// A fault in the manifest, at a JSON Pointer.
+    pub(crate) fn problem(&self, pointer: &str, message: impl std::fmt::Display) -> Problem {
+        Problem { skill: Some(self.manifest.name.clone()), ..self.source.problem_at(pointer, message) }
+    }
+
+    pub(crate) fn code(&self) -> Option<&Arc<Code>> {
+        if let Body::Wasm(code, _) = &self.body { Some(code) } else { None }
+    }
+
+    pub(crate) fn own_dir(&self) -> Option<&Path> {
+        if let Body::Instructions(instructions) = &self.body { Some(instructions.path()) } else { None }
+    }
+
+    /// Covers the manifest and the code.
+    pub(crate) fn digest(&self) -> Digest {
+        let code = match &self.body {
+            Body::Wasm(code, function) => format!(
+                "{} {:?}",
+                code.digest(),
+                function.as_ref().map(|function| (&function.interface, &function.name))
+            ),
+            _ => String::new(),
+        };
+        Digest::of(format!("{}\n{code}\n{}", self.manifest.name, self.source.text).as_bytes())
+    }
+
+    pub(crate) fn has_schemas(&self) -> bool {
+        self.own_schemas.get().is_some() || self.checked.input.is_some() && self.checked.output.is_some()
+    }
+
+    /// What the component says of its `input` or `output`.
+    pub(crate) fn own_schema(&self, side: &str) -> Option<&Value> {
+        self.own_schemas.get()?.get(side).filter(|schema| !schema.is_null())
+    }
+
+    pub(crate) fn loaded(&self) -> Option<&Result<Arc<Loaded>, Problem>> {
+        self.loaded.get()
+    }
+
+    /// Compiles and links, once. That goes on if the caller gives up, since the next one needs it too.
+    pub(crate) async fn load(self: &Arc<Self>, loader: &Arc<Loader>) -> Result<Arc<Loaded>, Problem> {
+        if let Some(loaded) = self.loaded() {
+            return loaded.clone();
+        }
+        let (this, loader) = (self.clone(), loader.clone());
+        let loading = tokio::spawn(async move {
+            let problem = |error| this.problem("/implementation/file", error);
+            let attempt = || async {
+                match this.assemble(&loader).await {
+                    // A fault of the disk may pass. One of the component won't.
+                    Err(LoadError::Io(error)) => Err(problem(error.into())),
+                    assembled => Ok(assembled.map_err(problem)),
+                }
+            };
+            this.loaded.get_or_try_init(attempt).await?.clone()
+        });
+        loading.await.unwrap_or_else(|error| Err(self.problem("", error)))
+    }
+
+    async fn assemble(&self, loader: &Loader) -> Result<Arc<Loaded>, LoadError> {
+        let name = &self.manifest.name;
+        let execute: Arc<dyn Execute> = match &self.body {
+            Body::Ready(execute, _) => execute.clone(),
+            Body::Instructions(instructions) => instructions.clone(),
+            Body::Wasm(code, function) => {
+                let prepared = loader.prepare(code, name).await?;
+                if !self.has_schemas() {
+                    let schemas = loader.schemas(code, &prepared).await?;
+                    self.own_schemas.get_or_init(|| schemas);
+                }
+                Arc::new(Wasm(match (function, &code.kind) {
+                    (Some(function), _) => prepared.function(function)?,
+                    (None, Kind::Command) => prepared.command(name)?,
+                    (None, _) => prepared.skill()?,
+                }))
+            }
+        };
+        let schema = |written: &Option<Arc<Schema>>, side| match (written, self.own_schema(side)) {
+            (None, Some(own)) => {
+                Schema::new(own.clone(), Author::Tool).map(|schema| Some(Arc::new(schema))).map_err(|fault| {
+                    LoadError::Invalid(format!(
+                        "the component's {side} schema, at `{}`: {}",
+                        fault.at, fault.message
+                    ))
+                })
+            }
+            _ => Ok(written.clone()),
+        };
+        // Wasmtime has already checked a typed result against its type.
+        let is_typed = matches!(self.body, Body::Wasm(_, Some(_)));
+        let output =
+            if is_typed { self.checked.output.clone() } else { schema(&self.checked.output, "output")? };
+        Ok(Arc::new(Loaded { execute, input: schema(&self.checked.input, "input")?, output }))
+    }
+}

@@ -1,0 +1,85 @@
+//! What a call can do, derived from what it is able to reach and not from what it says.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use skillcell_sandbox::Access;
+
+use super::Definition;
+
+/// The other skills that a manifest names, with the JSON Pointer to each.
+pub(super) fn references(skill: &Definition) -> impl Iterator<Item = (String, &str)> {
+    let manifest = &skill.manifest;
+    let called = manifest
+        .permissions
+        .skills
+        .iter()
+        .enumerate()
+        .map(|(index, name)| (format!("/permissions/skills/{index}"), name));
+    let handlers = manifest.error_codes.iter().enumerate();
+    let handlers = handlers.filter_map(|(index, code)| {
+        Some((format!("/error_codes/{index}/on_error"), code.on_error.as_ref()?))
+    });
+    let undo = manifest
+        .side_effects
+        .compensate_on_failure
+        .iter()
+        .map(|name| ("/side_effects/compensate_on_failure".into(), name));
+    called
+        .chain(handlers)
+        .chain(undo)
+        .map(|(pointer, name)| (pointer, name.split('@').next().unwrap_or_default()))
+}
+
+/// Why the skill itself counts as writing.
+fn own_writes(skill: &Definition) -> Option<String> {
+    let dirs = &skill.manifest.permissions.dirs;
+    let folder = dirs
+        .iter()
+        .find(|(_, access)| **access == Access::Write)
+        .map(|(name, _)| format!("can write to /{name}"));
+    let request =
+        || skill.checked.rules.iter().find(|rule| rule.writes()).map(|rule| format!("can send {rule}"));
+    folder
+        .or_else(request)
+        .or_else(|| skill.manifest.side_effects.writes.then(|| "says that it writes".into()))
+}
+
+pub(crate) struct Effects {
+    /// The skill and every skill that it can reach.
+    pub(crate) reach: Vec<Arc<Definition>>,
+    /// One reason for each of those that writes.
+    pub(crate) writes: Vec<String>,
+    /// Whether running it again does no harm.
+    pub(crate) repeatable: bool,
+}
+
+impl Effects {
+    /// `versions` gives every version of a name, as a call may pin any of them.
+    pub(super) fn derive<'a>(
+        skill: &'a Arc<Definition>,
+        versions: impl Fn(&str) -> &'a [Arc<Definition>],
+    ) -> Self {
+        let (mut reach, mut names, mut next) = (vec![skill], BTreeSet::new(), 0);
+        while let Some(&current) = reach.get(next) {
+            let new = references(current)
+                .filter(|(_, name)| names.insert(*name))
+                .flat_map(|(_, name)| versions(name));
+            reach.extend(new.filter(|other| !Arc::ptr_eq(other, skill)));
+            next += 1;
+        }
+        let writers: Vec<_> =
+            reach.iter().filter_map(|skill| Some((&skill.manifest, own_writes(skill)?))).collect();
+        let all_idempotent = skill.manifest.side_effects.idempotent
+            && writers.iter().all(|(writer, _)| writer.side_effects.idempotent);
+        Self {
+            repeatable: writers.is_empty() || all_idempotent,
+            writes: writers.iter().map(|(writer, reason)| format!("{} {reason}", writer.name)).collect(),
+            reach: reach.into_iter().cloned().collect(),
+        }
+    }
+
+    pub(crate) fn uses_folders(&self) -> bool {
+        self.reach.iter().any(|skill| !skill.manifest.permissions.dirs.is_empty())
+    }
+}

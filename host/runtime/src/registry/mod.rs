@@ -1,0 +1,23 @@
+//! From folders to a catalogue.
+//!
+//! A [`Definition`] is what a skill's files say. A [`Skill`] is a definition bound to the operator's
+//! grants, and a [`Catalog`] is a fixed set of those, which a reload replaces as a whole.
+
+mod bare;
+mod catalog;
+mod code;
+mod definition;
+mod effects;
+mod folder;
+mod scan;
+mod skill;
+mod skill_md;
+
+pub use catalog::Catalog;
+pub(crate) use code::{Code, Loader};
+pub use code::{LoadEvent, OnLoad};
+pub(crate) use definition::{Body, Definition, Loaded};
+pub use definition::{Bundled, Origin};
+pub(crate) use folder::{Folder, Stamp};
+pub(crate) use scan::{Entry, Scanner};
+pub use skill::Skill;

@@ -1,0 +1,177 @@
+//! A skill as it is served: its definition, with its grants, limits and effects worked out.
+
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use serde_json::{Value, json};
+use skillcell_sandbox::{Digest, Grants, Limits};
+
+use super::effects::Effects;
+use super::{Definition, Origin};
+use crate::config::{Link, Policy};
+use crate::pipeline::Gate;
+use crate::{Approval, Manifest, Problem, Quota};
+
+/// One version of one skill in a [`Catalog`](crate::Catalog).
+pub struct Skill {
+    pub(crate) definition: Arc<Definition>,
+    pub(crate) policy: Arc<Policy>,
+    pub(crate) effects: Effects,
+    pub(crate) quota: Quota,
+    pub(crate) limits: Limits,
+    pub(crate) gate: Arc<Gate>,
+    approval: Approval,
+    grants: OnceLock<Arc<Grants>>,
+    digest: OnceLock<Digest>,
+}
+
+impl Definition {
+    pub(crate) fn link(&self) -> Link<'_> {
+        Link { name: &self.manifest.name, origin: self.origin }
+    }
+}
+
+impl Skill {
+    pub(super) fn new(
+        definition: Arc<Definition>,
+        effects: Effects,
+        policy: Arc<Policy>,
+        gate: Arc<Gate>,
+    ) -> Self {
+        let constraints = &definition.manifest.constraints;
+        let quota =
+            Quota { timeout_ms: constraints.timeout_ms, ..constraints.quota }.under(&policy.config.limits);
+        // Allowing a skill does not get round an `ask` on one that it calls.
+        let reaches_ask =
+            effects.reach.iter().any(|skill| policy.approval(skill.link()) == Some(Approval::Ask));
+        let approval = match policy.approval(definition.link()) {
+            Some(Approval::Deny) => Approval::Deny,
+            _ if reaches_ask => Approval::Ask,
+            None if !effects.writes.is_empty() => Approval::Ask,
+            _ => Approval::Allow,
+        };
+        let (grants, digest) = Default::default();
+        Self { definition, policy, effects, limits: quota.limits(), quota, gate, approval, grants, digest }
+    }
+
+    /// What it is granted when no other skill calls it.
+    pub(crate) fn own_grants(&self) -> &Arc<Grants> {
+        self.grants.get_or_init(|| self.policy.grants(&self.definition, &[self.definition.link()]).into())
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.definition.manifest.name
+    }
+
+    /// Its version, with all three parts.
+    pub fn version(&self) -> &str {
+        &self.definition.version
+    }
+
+    /// Its manifest, as written.
+    pub fn manifest(&self) -> &Manifest {
+        &self.definition.manifest
+    }
+
+    /// The file that defines it.
+    pub fn file(&self) -> &Path {
+        &self.definition.source.path
+    }
+
+    /// Where it comes from.
+    pub fn origin(&self) -> Origin {
+        self.definition.origin
+    }
+
+    /// Why it counts as writing; empty if it is read-only.
+    pub fn writes(&self) -> &[String] {
+        &self.effects.writes
+    }
+
+    /// Whether running it twice does no more than running it once.
+    pub fn is_idempotent(&self) -> bool {
+        self.effects.repeatable
+    }
+
+    /// Whether it, or a skill that it calls, may use the network.
+    pub fn uses_network(&self) -> bool {
+        self.effects.reach.iter().any(|skill| !skill.checked.rules.is_empty())
+    }
+
+    /// What happens when it is called.
+    pub fn approval(&self) -> Approval {
+        self.approval
+    }
+
+    /// A hash of the manifest, code and folders of every skill that it can reach. An approval holds for one digest.
+    pub fn digest(&self) -> &Digest {
+        self.digest.get_or_init(|| {
+            let describe = |skill: &Arc<Definition>| {
+                let dirs = skill.manifest.permissions.dirs.keys().map(|name| self.policy.dir_path(name));
+                format!("{} {:?} {:?}\n", skill.digest(), skill.origin, dirs.collect::<Vec<_>>())
+            };
+            Digest::of(self.effects.reach.iter().map(describe).collect::<String>().as_bytes())
+        })
+    }
+
+    /// Whether its schemas are known. A component that only reveals them by running has to be
+    /// [loaded](crate::Host::load) once.
+    pub fn has_schemas(&self) -> bool {
+        self.definition.has_schemas()
+    }
+
+    /// The schema of what a caller passes, which leaves out the injected properties.
+    pub fn input_schema(&self) -> Value {
+        let written = self.definition.checked.input.as_ref().map(|schema| schema.json());
+        written
+            .or_else(|| self.definition.own_schema("input"))
+            .map_or_else(|| json!({}), crate::schema::without_injected)
+    }
+
+    /// The schema of its output, if it has one.
+    pub fn output_schema(&self) -> Option<&Value> {
+        let written = self.definition.checked.output.as_ref().map(|schema| schema.json());
+        written.or_else(|| self.definition.own_schema("output"))
+    }
+
+    /// What its component imports, if it has one.
+    pub fn imports(&self) -> Option<&[String]> {
+        self.definition.code().map(|code| &*code.imports)
+    }
+
+    /// The bytes of its component, if it has one.
+    pub fn component(&self) -> Option<std::io::Result<Vec<u8>>> {
+        self.definition.code().map(|code| code.read())
+    }
+
+    /// A problem at the place in its manifest that the JSON Pointer names.
+    pub fn problem_at(&self, pointer: &str, message: impl std::fmt::Display) -> Problem {
+        self.definition.problem(pointer, message)
+    }
+
+    /// Everything that a caller may know of it, as `show --json` and the REST API give it.
+    pub fn describe(&self) -> Value {
+        let manifest = self.manifest();
+        let mut permissions = json!(manifest.permissions);
+        permissions["network"] = self.definition.checked.rules.iter().map(ToString::to_string).collect();
+        json!({
+            "name": manifest.name,
+            "version": self.version(),
+            "description": manifest.description.trim(),
+            "category": manifest.category,
+            "tags": manifest.tags,
+            "tier": manifest.tier,
+            "type": manifest.implementation.kind,
+            "origin": self.origin(),
+            "writes": !self.writes().is_empty(),
+            "idempotent": self.is_idempotent(),
+            "approval": self.approval,
+            "permissions": permissions,
+            "limits": self.quota,
+            "error_codes": manifest.error_codes,
+            "input_schema": self.input_schema(),
+            "output_schema": self.output_schema(),
+        })
+    }
+}

@@ -1,0 +1,243 @@
+//! Keeping the catalogue in step with the files. A change is one swap: calls in flight finish on the
+//! old catalogue, which is freed with the last of them.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::builder::Setup;
+use crate::config::Policy;
+use crate::pipeline::Gates;
+use crate::registry::{Definition, Entry, Loader, Scanner, Stamp};
+use crate::source::unknown;
+use crate::{Catalog, Config, Host, Origin, Problem};
+
+/// Asking is surer than the system's notices, which miss mounts, links and network folders.
+const WATCH_INTERVAL: Duration = Duration::from_millis(250);
+
+pub(crate) struct Sources {
+    scanner: Scanner,
+    gates: Gates,
+    policy: Arc<Policy>,
+    policy_stamps: Vec<Option<Stamp>>,
+    /// Why the config on disk is not the one in force.
+    config_problem: Option<Problem>,
+    fixed: Vec<Arc<Entry>>,
+    scanned: Vec<Arc<Entry>>,
+    serving: HashMap<PathBuf, Arc<Entry>>,
+    /// Changed skills that take over once they are compiled.
+    compiling: Vec<Arc<Definition>>,
+}
+
+fn read_config(setup: &Setup) -> Result<Config, Problem> {
+    match &setup.config_file {
+        Some(file) if file.exists() || !setup.config_may_be_missing => Config::from_file(file),
+        _ => Ok(setup.config.clone()),
+    }
+}
+
+/// Of the files that a policy is made from. Only a granted folder's replacement counts, not its content.
+fn policy_stamps(setup: &Setup, config: &Config) -> Vec<Option<Stamp>> {
+    let files = setup.config_file.iter().chain(config.secret_files()).chain(&config.network.ca_file);
+    let dirs = setup.dirs.values().chain(config.dirs.values());
+    files
+        .map(|file| Stamp::of_ambient(file))
+        .chain(dirs.map(|grant| Stamp::of_ambient(&grant.path).map(Stamp::identity_only)))
+        .collect()
+}
+
+fn folders(setup: &Setup, config: &Config) -> Vec<(PathBuf, Origin)> {
+    let named = setup.skills_dirs.iter().chain(&config.skills).map(|path| (path.clone(), Origin::Named));
+    named.chain(setup.unnamed_dir.clone().map(|path| (path, Origin::Unnamed))).collect()
+}
+
+fn misspelt_skill(setup: &Setup, catalog: &Catalog) -> Option<Problem> {
+    let (config, known) = (catalog.config(), || catalog.names().chain(setup.left_out.iter().copied()));
+    let (pointer, name) =
+        config.skill_names().into_iter().find(|(_, name)| !known().any(|known| known == *name))?;
+    Some(config.source.problem_at(&pointer, unknown("skill", name, known())))
+}
+
+impl Sources {
+    pub(crate) fn open(setup: &Setup, loader: &Arc<Loader>) -> Result<(Self, Catalog), Problem> {
+        let before = setup.config_file.as_deref().map(Stamp::of_ambient);
+        let config = read_config(setup)?;
+        let mut policy_stamps = policy_stamps(setup, &config);
+        // As it was before it was read, so that a change meanwhile is not missed.
+        before.inspect(|before| policy_stamps[0] = *before);
+        let folders = folders(setup, &config);
+        if let Some((path, _)) =
+            folders.iter().find(|(path, origin)| *origin == Origin::Named && !path.is_dir())
+        {
+            return Err(Problem::in_file(path, "there is no such skills folder"));
+        }
+        let policy = Arc::new(Policy::open_ambient(setup, config, loader.engine.tmp_root())?);
+        let mut scanner = Scanner::new(loader.clone(), setup.python.as_deref());
+        let native =
+            setup.native.iter().map(|skill| skill.define(loader).map(Ok)).collect::<Result<_, _>>()?;
+        let fixed = [Entry::fixed("native", Origin::Named, native)]
+            .into_iter()
+            .chain(setup.bundled.iter().map(|skill| scanner.bundled(skill)))
+            .collect();
+        let scanned = scanner.scan(&folders, false);
+        let (gates, config_problem, serving, compiling) = Default::default();
+        let mut sources = Self {
+            scanner,
+            gates,
+            policy,
+            policy_stamps,
+            config_problem,
+            fixed,
+            scanned,
+            serving,
+            compiling,
+        };
+        let catalog = sources.catalog();
+        misspelt_skill(setup, &catalog).map_or(Ok((sources, catalog)), Err)
+    }
+
+    /// Returns whether the policy or its problem has changed.
+    fn refresh_policy(&mut self, setup: &Setup, loader: &Loader, wait: bool) -> bool {
+        let stamps = policy_stamps(setup, &self.policy.config);
+        let unsettled = wait && stamps.iter().flatten().any(|stamp| !stamp.is_settled());
+        // A config that failed may have named a folder that has appeared since.
+        if unsettled || stamps == self.policy_stamps && self.config_problem.is_none() {
+            return false;
+        }
+        self.policy_stamps = stamps;
+        let opened = read_config(setup)
+            .and_then(|config| Policy::open_ambient(setup, config, loader.engine.tmp_root()));
+        let problem = opened.map(|policy| self.policy = policy.into()).err();
+        let changed = problem.is_none() || problem != self.config_problem;
+        self.config_problem = problem;
+        changed
+    }
+
+    /// A new catalogue, if anything has changed.
+    fn refresh(&mut self, setup: &Setup, loader: &Loader, wait: bool) -> Option<Catalog> {
+        let policy_changed = self.refresh_policy(setup, loader, wait);
+        let scanned = self.scanner.scan(&folders(setup, &self.policy.config), wait);
+        let same = scanned.len() == self.scanned.len()
+            && scanned.iter().zip(&self.scanned).all(|(a, b)| Arc::ptr_eq(a, b));
+        self.scanned = scanned;
+        (policy_changed || !same || self.compiling.iter().any(|skill| skill.loaded().is_some()))
+            .then(|| self.catalog())
+    }
+
+    /// A skill that works stays in service until its successor is known to.
+    fn catalog(&mut self) -> Catalog {
+        let (mut entries, before) = (self.fixed.clone(), std::mem::take(&mut self.serving));
+        self.compiling.clear();
+        let mut problems = Vec::from_iter(self.config_problem.clone());
+        for new in &self.scanned {
+            let old = before.get(&new.path).filter(|old| {
+                !Arc::ptr_eq(old, new) && old.origin == new.origin && old.definitions().next().is_some()
+            });
+            let in_use =
+                old.is_some_and(|old| old.definitions().any(|skill| matches!(skill.loaded(), Some(Ok(_)))));
+            let unproven: Vec<_> = new
+                .definitions()
+                .filter(|skill| in_use && skill.code().is_some() && skill.loaded().is_none())
+                .cloned()
+                .collect();
+            let failed = new.definitions().find_map(|skill| skill.loaded()?.as_ref().err());
+            let broken = failed.or(new
+                .found
+                .iter()
+                .find_map(|found| found.as_ref().err())
+                .filter(|_| new.definitions().next().is_none()));
+            let entry = match old {
+                Some(old) if broken.is_some() || !unproven.is_empty() => {
+                    let note = |problem: &Problem| Problem {
+                        message: format!("{} (the last good version is serving)", problem.message),
+                        ..problem.clone()
+                    };
+                    problems.extend(broken.map(note));
+                    self.compiling.extend(unproven);
+                    old
+                }
+                _ => new,
+            };
+            entries.push(entry.clone());
+            self.serving.insert(new.path.clone(), entry.clone());
+        }
+        entries.push(Entry::fixed("", Origin::Unnamed, problems.into_iter().map(Err).collect()));
+        Catalog::new(&entries, self.policy.clone(), &self.gates)
+    }
+}
+
+impl Host {
+    /// One look at the files. Returns the changed skills that still have to be compiled.
+    async fn refresh(&self, wait: bool) -> Vec<Arc<Definition>> {
+        let host = self.clone();
+        let refresh = move || {
+            let (shared, mut sources) = (&host.0, host.0.sources.lock());
+            if let Some(catalog) = sources.refresh(&shared.setup, &shared.loader, wait) {
+                let old = host.catalog();
+                let new_problems = catalog
+                    .problems()
+                    .filter(|problem| !old.problems().any(|known| known == *problem))
+                    .cloned();
+                new_problems
+                    .chain(misspelt_skill(&shared.setup, &catalog))
+                    .for_each(|problem| tracing::warn!("{problem}"));
+                let regranted = !Arc::ptr_eq(&old.policy, &catalog.policy);
+                *shared.catalog.write() = catalog.into();
+                if regranted {
+                    shared.cache.clear();
+                }
+                shared.changes.send_replace(());
+            }
+            sources.compiling.clone()
+        };
+        tokio::task::spawn_blocking(refresh).await.unwrap_or_default()
+    }
+
+    /// Reads the config and the folders again, and returns once the changes are in force. A file that
+    /// has become broken leaves its last good version serving, and is listed as a problem.
+    pub async fn reload(&self) {
+        for skill in self.refresh(false).await {
+            let _ = skill.load(&self.0.loader).await;
+        }
+        self.refresh(false).await;
+    }
+
+    /// Reloads whenever a file changes, and compiles skills ahead of their first call, until the future is dropped.
+    pub async fn watch(&self) {
+        let follow_files = async {
+            loop {
+                let compiling = self.refresh(true).await;
+                let compiled =
+                    futures_util::future::join_all(compiling.iter().map(|skill| skill.load(&self.0.loader)));
+                let _ = tokio::time::timeout(WATCH_INTERVAL, compiled).await;
+                tokio::time::sleep(WATCH_INTERVAL / if compiling.is_empty() { 1 } else { 10 }).await;
+            }
+        };
+        tokio::join!(follow_files, self.compile_ahead());
+    }
+
+    /// One skill at a time, so that a caller's own compile never has to queue.
+    async fn compile_ahead(&self) {
+        let mut changes = self.changes();
+        loop {
+            changes.mark_unchanged();
+            let needs_work = |skill: &Arc<Definition>| {
+                skill.loaded().is_none()
+                    && skill
+                        .code()
+                        .is_some_and(|code| !skill.has_schemas() || !self.0.loader.is_compiled(code))
+            };
+            let mut skills: Vec<_> = self.catalog().skills().map(|skill| skill.definition.clone()).collect();
+            skills.sort_by_key(|skill| (skill.has_schemas(), skill.origin));
+            for skill in skills.into_iter().filter(needs_work) {
+                let had_schemas = skill.has_schemas();
+                let _ = skill.load(&self.0.loader).await;
+                if skill.loaded().is_some_and(|loaded| loaded.is_err() || !had_schemas) {
+                    self.0.changes.send_replace(());
+                }
+            }
+            let _ = changes.changed().await;
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Locks that hold across processes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::{Store, now_ms};
+use crate::{Error, new_secret_id};
+
+const RETRY: Duration = Duration::from_millis(20);
+
+pub(crate) struct SharedLock {
+    /// None once it is released.
+    store: Option<Arc<Store>>,
+    holder: String,
+}
+
+impl Store {
+    /// Waits until the lock is free, or its holder has died.
+    pub(crate) async fn lock(self: &Arc<Self>, name: &str) -> Result<SharedLock, Error> {
+        // Made first, so that the lock is released even if this future is dropped mid-statement.
+        let lock = SharedLock { store: Some(self.clone()), holder: new_secret_id() };
+        let sql = "INSERT INTO locks (name, runner, holder) VALUES ($1, $2, $3)
+            ON CONFLICT (name) DO UPDATE SET runner = $2, holder = $3
+            WHERE locks.runner NOT IN (SELECT id FROM runners WHERE alive_until > $4) RETURNING name";
+        while !self.execute(sql, json!([name, self.runner, lock.holder, now_ms()])).await? {
+            tokio::time::sleep(RETRY).await;
+        }
+        Ok(lock)
+    }
+
+    async fn unlock(&self, holder: &str) {
+        if let Err(error) = self.execute("DELETE FROM locks WHERE holder = $1", json!([holder])).await {
+            tracing::warn!("a lock could not be released: {error}");
+        }
+    }
+}
+
+impl SharedLock {
+    pub(crate) async fn release(mut self) {
+        if let Some(store) = &self.store {
+            store.unlock(&self.holder).await;
+        }
+        self.store = None;
+    }
+}
+
+impl Drop for SharedLock {
+    fn drop(&mut self) {
+        if let (Some(store), Ok(runtime)) = (self.store.take(), tokio::runtime::Handle::try_current()) {
+            let holder = std::mem::take(&mut self.holder);
+            runtime.spawn(async move { store.unlock(&holder).await });
+        }
+    }
+}

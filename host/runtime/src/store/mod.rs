@@ -1,0 +1,139 @@
+//! What has to outlive a process: jobs, approvals, idempotency keys and locks.
+//!
+//! Every change is one SQL statement that tests and sets at once, in the dialect that SQLite and
+//! PostgreSQL share, so any number of processes can use one database with no locks of their own.
+//! What a process holds is its own only while its row in `runners` stays fresh.
+
+mod jobs;
+mod locks;
+mod sqlite;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+pub use jobs::JobState;
+pub(crate) use jobs::{Row, StoredCall};
+pub(crate) use locks::SharedLock;
+
+use crate::{Error, new_secret_id};
+
+/// How soon another process's approval or cancellation is noticed.
+pub(crate) const POLL: Duration = Duration::from_millis(100);
+const HEARTBEAT: Duration = Duration::from_secs(1);
+/// A runner that has been silent for this long is taken for dead.
+const LEASE_MS: i64 = 5000;
+
+/// The schema, one step per format version. A released step never changes.
+const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
+
+#[async_trait::async_trait]
+trait Database: Send + Sync {
+    /// Runs one statement, with `$1`, `$2`… bound to `params`. Each row is an object.
+    async fn query(&self, sql: &'static str, params: Vec<Value>) -> Result<Vec<Value>, String>;
+}
+
+pub(crate) struct Store {
+    database: Box<dyn Database>,
+    /// This process's id.
+    runner: String,
+    /// How this host was set up.
+    setup: String,
+    is_worker: AtomicBool,
+    /// The jobs that this process is running.
+    running: Mutex<HashMap<String, CancellationToken>>,
+}
+
+pub(crate) fn now_ms() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+fn failure(reason: impl std::fmt::Display) -> Error {
+    Error::internal(format_args!("the database failed: {reason}"))
+}
+
+impl Store {
+    /// Opens the database in `file`, or one in memory.
+    pub(crate) async fn open(file: Option<PathBuf>, setup: String) -> Result<Arc<Self>, Error> {
+        let database = Box::new(sqlite::Sqlite::open(file, &MIGRATIONS).await.map_err(failure)?);
+        let store = Arc::new(Self {
+            database,
+            runner: new_secret_id(),
+            setup,
+            is_worker: false.into(),
+            running: Mutex::default(),
+        });
+        store.beat().await?;
+        tokio::spawn(Self::stay_alive(Arc::downgrade(&store)));
+        Ok(store)
+    }
+
+    async fn query<T: DeserializeOwned>(&self, sql: &'static str, params: Value) -> Result<Vec<T>, Error> {
+        let Value::Array(params) = params else { return Err(failure("parameters must be a list")) };
+        let rows = self.database.query(sql, params).await.map_err(failure)?;
+        rows.into_iter().map(|row| serde_json::from_value(row).map_err(failure)).collect()
+    }
+
+    /// Whether the statement returned a row.
+    async fn execute(&self, sql: &'static str, params: Value) -> Result<bool, Error> {
+        Ok(!self.query::<serde::de::IgnoredAny>(sql, params).await?.is_empty())
+    }
+
+    pub(crate) async fn ping(&self) -> Result<(), Error> {
+        self.execute("SELECT id FROM runners LIMIT 1", json!([])).await.map(drop)
+    }
+
+    async fn beat(&self) -> Result<(), Error> {
+        let sql = "INSERT INTO runners (id, setup, is_worker, alive_until) VALUES ($1, $2, $3, $4)
+            ON CONFLICT (id) DO UPDATE SET is_worker = $3, alive_until = $4";
+        self.execute(
+            sql,
+            json!([self.runner, self.setup, i64::from(self.is_worker.load(Relaxed)), now_ms() + LEASE_MS]),
+        )
+        .await
+        .map(drop)
+    }
+
+    async fn stay_alive(store: Weak<Self>) {
+        let mut last_beat = tokio::time::Instant::now();
+        loop {
+            tokio::time::sleep(POLL).await;
+            let Some(store) = store.upgrade() else { return };
+            let mut round = store.notice_cancellations().await;
+            if last_beat.elapsed() >= HEARTBEAT {
+                last_beat = tokio::time::Instant::now();
+                round = round.and(store.beat().await);
+            }
+            if let Err(error) = round {
+                tracing::warn!("{error}");
+            }
+        }
+    }
+
+    /// Tells other processes whether this one takes approved jobs.
+    pub(crate) async fn set_worker(&self, is_worker: bool) -> Result<(), Error> {
+        self.is_worker.store(is_worker, Relaxed);
+        self.beat().await
+    }
+
+    /// Whether a live process takes the jobs of hosts that are set up in this way.
+    pub(crate) async fn has_worker(&self, setup: &str) -> Result<bool, Error> {
+        let sql = "SELECT id FROM runners WHERE setup = $1 AND is_worker = 1 AND alive_until > $2";
+        self.execute(sql, json!([setup, now_ms()])).await
+    }
+
+    /// Gives up whatever this process still holds, without others having to wait out its lease.
+    pub(crate) async fn retire(&self) -> Result<(), Error> {
+        self.is_worker.store(false, Relaxed);
+        self.execute("DELETE FROM runners WHERE id = $1 OR alive_until < $2", json!([self.runner, now_ms()]))
+            .await
+            .map(drop)
+    }
+}
