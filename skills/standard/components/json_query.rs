@@ -1,0 +1,3 @@
+//! The `json_query` component.
+
+skillcell_sdk::skill!(skillcell_standard_guests::json_query::run);

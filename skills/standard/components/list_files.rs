@@ -1,0 +1,3 @@
+//! The `list_files` component.
+
+skillcell_sdk::skill!(skillcell_standard_guests::list_files::run);

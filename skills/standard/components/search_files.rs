@@ -1,0 +1,3 @@
+//! The `search_files` component.
+
+skillcell_sdk::skill!(skillcell_standard_guests::search_files::run);
