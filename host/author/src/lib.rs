@@ -1,0 +1,35 @@
+//! What a skill's author needs: `new`, `build`, `doctor`, `check` and `test`.
+
+mod build;
+mod carried;
+mod language;
+mod project;
+mod toolchain;
+
+use std::path::Path;
+
+pub use build::{Built, Workshop};
+pub use language::Language;
+pub use project::Project;
+pub use toolchain::{Tool, Toolchain};
+
+/// Why an author's command failed.
+#[derive(Debug, thiserror::Error)]
+pub enum AuthorError {
+    /// What was asked for makes no sense.
+    #[error("{0}")]
+    Usage(String),
+    /// A toolchain is missing, or has failed.
+    #[error("{0}")]
+    Toolchain(String),
+    /// Something is wrong with a file.
+    #[error(transparent)]
+    Problem(#[from] skillcell::Problem),
+}
+
+type Result<T> = std::result::Result<T, AuthorError>;
+
+/// Names the file in an error.
+fn at<E: std::fmt::Display>(path: &Path) -> impl Fn(E) -> AuthorError {
+    move |error| skillcell::Problem::in_file(path, error).into()
+}

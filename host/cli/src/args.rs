@@ -1,0 +1,109 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use skillcell_author::Language;
+
+/// Runs an agent's skills in WebAssembly cells.
+#[derive(Parser)]
+#[command(name = "skillcell", version, disable_help_subcommand = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub flags: Flags,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .filter(|(key, _)| !key.is_empty())
+        .map(|(key, value)| (key.into(), value.into()))
+        .ok_or("it needs a name, `=` and a value")
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Flags {
+    /// A skills folder; repeatable [default: ./skills, which then gets nothing from the config]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub skills: Vec<PathBuf>,
+    /// The config [default: your own config.yaml]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Grant a folder, which skills that ask for NAME see as /NAME
+    #[arg(long, global = true, value_name = "NAME=PATH", value_parser = pair)]
+    pub dir: Vec<(String, String)>,
+    /// Allow a host, for skills whose manifest rules match it
+    #[arg(long, global = true, value_name = "HOST[:PORT]")]
+    pub allow_net: Vec<String>,
+    /// A value for skills' injected properties, such as user_id=7
+    #[arg(long, global = true, value_name = "KEY=VALUE", value_parser = pair)]
+    pub context: Vec<(String, String)>,
+    /// Leave out the standard skills
+    #[arg(long, global = true)]
+    pub no_standard_skills: bool,
+    /// Approve writes
+    #[arg(long, short, global = true)]
+    pub yes: bool,
+    /// Print the whole result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Call a skill
+    Call {
+        /// NAME, NAME@1 or NAME@1.9.0
+        name: String,
+        /// JSON, @FILE, or - for stdin [default: {}]
+        #[arg(allow_negative_numbers = true)]
+        input: Option<String>,
+        /// Repeating a call with the same key returns the first result
+        #[arg(long, value_name = "KEY")]
+        idempotency_key: Option<String>,
+    },
+    /// Have the configured model answer a request with the skills
+    Run {
+        /// What to ask
+        request: String,
+    },
+    /// List the skills, and those that could not be loaded
+    List,
+    /// Describe a skill: its schemas, permissions, effects and limits
+    Show { name: String },
+    /// Find the skills that suit a task
+    Search {
+        text: String,
+        /// How many [default: the config's selector.top_k]
+        #[arg(short)]
+        k: Option<usize>,
+    },
+    /// List jobs, or show one
+    Jobs { id: Option<String> },
+    /// Approve a pending call, and print its result
+    Approve { id: String },
+    /// Refuse a pending call
+    Deny { id: String },
+    /// Cancel a job
+    Cancel { id: String },
+    /// Make a working skill, with tests and its SDK
+    New {
+        name: String,
+        /// rust, python, js, ts, go or c
+        #[arg(long)]
+        lang: Language,
+    },
+    /// Build skills from their source; `run_python` builds the Python interpreter
+    Build {
+        name: Option<String>,
+        /// Build even what has not changed
+        #[arg(long)]
+        force: bool,
+    },
+    /// Say which toolchains are missing, and how to get them
+    Doctor,
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}

@@ -1,0 +1,83 @@
+//! The `skillcell` command: arguments and printing.
+
+mod args;
+mod author;
+mod call;
+mod catalog;
+mod jobs;
+mod print;
+mod run;
+mod setup;
+mod terminal;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+
+use args::{Cli, Command};
+use setup::COMPILE_ARGUMENT;
+
+/// How the process ends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    Success = 0,
+    Failed = 1,
+    /// Wrong usage or config. Every `Err` that reaches `main` is one.
+    Usage = 2,
+    Pending = 3,
+}
+
+impl Exit {
+    fn from_success(succeeded: bool) -> Self {
+        if succeeded { Self::Success } else { Self::Failed }
+    }
+}
+
+fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == COMPILE_ARGUMENT) {
+        return skillcell::serve_compile_request()
+            .inspect_err(|error| eprintln!("{error}"))
+            .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    let cli = Cli::parse();
+    let exit = start(cli).unwrap_or_else(|error| {
+        print::failure(&error);
+        Exit::Usage
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn start(cli: Cli) -> Result<Exit> {
+    setup::prepare_process();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let exit = runtime.block_on(dispatch(cli));
+    // A thread that is stuck on a dead network folder, or on the terminal, must not keep the process.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    exit
+}
+
+async fn dispatch(Cli { command, flags }: Cli) -> Result<Exit> {
+    match command {
+        Command::Call { name, input, idempotency_key } => {
+            call::call(&flags, name, input.as_deref(), idempotency_key).await
+        }
+        Command::Run { request } => run::run(&flags, &request).await,
+        Command::List => catalog::list(&flags).await,
+        Command::Show { name } => catalog::show(&flags, &name).await,
+        Command::Search { text, k } => catalog::search(&flags, &text, k).await,
+        Command::Jobs { id } => jobs::list(&flags, id.as_deref()).await,
+        Command::Approve { id } => jobs::approve(&flags, &id).await,
+        Command::Deny { id } => jobs::end(&flags, &id, skillcell::code::APPROVAL_DENIED).await,
+        Command::Cancel { id } => jobs::end(&flags, &id, skillcell::code::CANCELLED).await,
+        Command::New { name, lang } => author::new(&flags, &name, lang),
+        Command::Build { name, force } => author::build(&flags, name.as_deref(), force).await,
+        Command::Doctor => author::doctor(&flags),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "skillcell", &mut script);
+            print::out(String::from_utf8_lossy(&script));
+            Ok(Exit::Success)
+        }
+    }
+}

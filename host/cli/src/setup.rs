@@ -1,0 +1,132 @@
+//! From flags to a host.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde::{Deserialize, Serialize};
+use skillcell::{Builder, Compiler, Config, Home, Host, Request, expand_tilde};
+
+use crate::args::Flags;
+use crate::terminal;
+
+/// Makes this binary the child process that compiles a component.
+pub const COMPILE_ARGUMENT: &str = "--compile-stdin";
+
+pub fn prepare_process() {
+    let level = std::env::var("SKILLCELL_LOG")
+        .ok()
+        .and_then(|level| level.parse().ok())
+        .unwrap_or(tracing::Level::WARN);
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_max_level(level)
+        .with_target(false)
+        .without_time()
+        .init();
+    // The usual 1,024 open files would be gone long before the cells are.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+}
+
+pub fn home() -> Result<Home> {
+    Home::of_user().context("there is no home folder; set SKILLCELL_HOME")
+}
+
+/// The interpreter that `build run_python` made, or else the one that a release archive has beside the binary.
+pub fn python(home: &Home) -> PathBuf {
+    let shipped = std::env::current_exe().map(|binary| binary.with_file_name("python.wasm")).ok();
+    shipped.filter(|shipped| !home.python().exists() && shipped.exists()).unwrap_or_else(|| home.python())
+}
+
+/// A builder with no skills, grants or store.
+pub fn bare(home: &Home) -> Result<Builder> {
+    // On Linux this stays valid when an upgrade replaces the file, so the child is always this version.
+    let program = Some(PathBuf::from("/proc/self/exe"))
+        .filter(|link| link.exists())
+        .map_or_else(std::env::current_exe, Ok)?;
+    let compiler = Compiler::Child { program, args: vec![COMPILE_ARGUMENT.into()] };
+    Ok(Host::builder()
+        .cache_dir(&home.cache)
+        .python(python(home))
+        .compiler(compiler)
+        .on_load(terminal::compile_progress()))
+}
+
+/// The flags that decide what a host serves and grants. A job keeps them, so that whoever approves it
+/// runs it just as its own command would have.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Setup {
+    pub skills: Vec<PathBuf>,
+    pub unnamed: Option<PathBuf>,
+    pub config: Option<PathBuf>,
+    pub dirs: Vec<(String, PathBuf)>,
+    pub allow_net: Vec<String>,
+    pub standard: bool,
+}
+
+impl Setup {
+    pub fn of(flags: &Flags) -> Self {
+        // Inside a skill's own folder, that skill is the one meant.
+        let unnamed = if Path::new("skill.yaml").is_file() { "." } else { "skills" };
+        Self {
+            skills: flags.skills.iter().map(|path| expand_tilde(path)).collect(),
+            unnamed: flags.skills.is_empty().then(|| unnamed.into()),
+            config: flags.config.as_deref().map(expand_tilde),
+            dirs: flags.dir.iter().map(|(name, path)| (name.clone(), expand_tilde(path.as_ref()))).collect(),
+            allow_net: flags.allow_net.clone(),
+            standard: !flags.no_standard_skills,
+        }
+    }
+
+    /// The same, from any working directory.
+    pub fn absolute(&self) -> Self {
+        let mut setup = self.clone();
+        let paths = setup.skills.iter_mut().chain(&mut setup.unnamed).chain(&mut setup.config);
+        for path in paths.chain(setup.dirs.iter_mut().map(|(_, path)| path)) {
+            *path = std::path::absolute(&path).unwrap_or_else(|_| path.clone());
+        }
+        setup
+    }
+
+    /// The folders that `new`, `build`, `check` and `test` work in.
+    pub fn folders(&self) -> impl Iterator<Item = &PathBuf> {
+        self.skills.iter().chain(&self.unnamed)
+    }
+
+    pub fn config(&self) -> Result<Config> {
+        let own = Some(home()?.config_file()).filter(|file| file.exists());
+        Ok(self.config.as_ref().or(own.as_ref()).map(Config::from_file).transpose()?.unwrap_or_default())
+    }
+
+    pub fn builder(&self) -> Result<Builder> {
+        let home = home()?;
+        let label = serde_json::to_string(&self.absolute()).context("paths must be UTF-8")?;
+        let mut builder = bare(&home)?.label(label);
+        builder = match &self.config {
+            Some(file) => builder.config_file(file),
+            None => builder.optional_config_file(home.config_file()),
+        };
+        builder = self.skills.iter().fold(builder, Builder::skills_dir);
+        builder = self.unnamed.iter().fold(builder, Builder::unnamed_skills_dir);
+        builder = self.dirs.iter().fold(builder, |builder, (name, path)| builder.grant_dir(name, path));
+        builder = self.allow_net.iter().fold(builder, Builder::allow_net).home(home);
+        let standard = skillcell_standard::SKILLS;
+        Ok(if self.standard { builder.bundled(standard) } else { builder.left_out(standard) })
+    }
+
+    /// A host for one command.
+    pub async fn host(&self) -> Result<Host> {
+        Ok(self.builder()?.for_few_calls().build().await?)
+    }
+}
+
+/// What every call of this command has in common.
+pub fn request_template(flags: &Flags) -> Request {
+    let mut request = flags
+        .context
+        .iter()
+        .fold(Request::default(), |request, (key, value)| request.with_context(key, &**value));
+    request.approved = flags.yes;
+    request
+}
