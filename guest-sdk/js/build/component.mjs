@@ -35,6 +35,9 @@ function useNativeEncoder(splicer) {
  * @param {LineTable} lines
  */
 async function topLevelError({ esbuild }, report, lines) {
+  const [, thrown] = /^(?:\S*source\.js:\d+:\d+ |uncaught exception: )(.*)/m.exec(report) ?? [];
+  if (!thrown) return new BuildError(report);
+  // The runtime knows how to read a stack, but Node 20 can't import TypeScript.
   const { outputFiles } = await esbuild.build({
     entryPoints: [join(SDK, "src/traceback.ts")],
     bundle: true,
@@ -42,7 +45,7 @@ async function topLevelError({ esbuild }, report, lines) {
     write: false,
   });
   const { frames } = await import(`data:text/javascript,${encodeURIComponent(outputFiles[0]?.text ?? "")}`);
-  return new BuildError(report, ...frames(report, lines));
+  return new BuildError(thrown, ...new Set(frames(report, lines)));
 }
 
 /**

@@ -37,18 +37,19 @@ function redirect(request: Outgoing, status: number, location: string): Outgoing
   return next;
 }
 
-function respond({ status, headers, body }: Incoming, url: URL, redirected: boolean): Response {
+function respond(reply: Incoming, url: URL, redirected: boolean): Response {
+  const { status, headers, body } = reply;
   const coding = headers.find(([name]) => name === "content-encoding")?.[1];
   const content =
     body.length > 0 && (coding === "gzip" || coding === "deflate")
       ? new Blob([body]).stream().pipeThrough(new DecompressionStream(coding))
       : body;
-  const response = new Response(BODILESS.has(status) ? null : content, { status });
-  // The constructor would drop `set-cookie`.
+  const response = new Response(BODILESS.has(status) ? null : content, { status, headers });
+  // The constructor can't set the first two, and the engine has no `clone`.
   return Object.defineProperties(response, {
-    headers: { value: new Headers(headers) },
     url: { value: url.href.split("#")[0] },
     redirected: { value: redirected },
+    clone: { value: () => respond(reply, url, redirected) },
   });
 }
 
@@ -59,7 +60,6 @@ export async function fetch(input: RequestInfo | URL, init?: RequestInit): Promi
   let request: Outgoing = {
     url: new URL(given.url),
     method: given.method,
-    // A Request drops `cookie` and other headers that only a browser has reason to guard.
     headers: new Headers(given.headers),
     body: new Uint8Array(await given.arrayBuffer()),
     signal: init?.signal ?? (input instanceof Request ? input.signal : undefined),

@@ -15,13 +15,15 @@ Object.assign(globalThis, {
 });
 Object.assign(console, logging);
 
-// `using` must find the method that the bindings put on each host resource.
-if (!Symbol.dispose) Object.assign(Symbol, { dispose: Symbol.for("dispose") });
-
 AbortSignal.timeout = (delay) => {
   const controller = new AbortController();
   setTimeout(() => controller.abort(new DOMException("the operation timed out", "TimeoutError")), delay);
   return controller.signal;
+};
+
+// The engine's own lets the caller go on, and then traps.
+AbortSignal.prototype.throwIfAborted = function (this: AbortSignal) {
+  if (this.aborted) throw this.reason;
 };
 
 const { rawJSON } = JSON as JSON & { rawJSON: (text: string) => object };

@@ -30,7 +30,9 @@ export function parse(text: string, declared?: Schema, bigints = false): unknown
 }
 
 export function stringify(value: unknown): string {
-  return JSON.stringify(value) ?? "null";
+  const text = JSON.stringify(value) ?? "null";
+  // Slicing a string may split an emoji. The half that is left gets escaped, and the host would refuse it.
+  return text.includes("\\ud") ? text.replace(/(\\\\)|\\ud[89a-f]../g, (_, slash?: string) => slash ?? "\uFFFD") : text;
 }
 
 /** Makes each integer in `input` a bigint or a number, whichever its declared type says. */

@@ -4,7 +4,7 @@
 import "./globals.ts";
 import * as author from "skillcell:author";
 import type { Failure } from "skillcell:skill/host@0.1.0";
-import { enterCall } from "./cell.ts";
+import { enterCall, isError } from "./cell.ts";
 import { inspect } from "./console.ts";
 import { SkillError } from "./index.ts";
 import { parse, stringify } from "./json.ts";
@@ -15,7 +15,7 @@ const { default: skill, schemas: written } = { ...author };
 if (typeof skill !== "function") throw new TypeError("the default export must be the skill's function");
 
 function failure(error: unknown): Failure {
-  if (!(error instanceof Error)) return { code: "SKILL_FAILED", message: inspect(error) };
+  if (!isError(error)) return { code: "SKILL_FAILED", message: inspect(error) };
   const own = error instanceof SkillError ? error : undefined;
   return {
     code: String(own?.code ?? "SKILL_FAILED"),
