@@ -14,7 +14,7 @@ from . import _mounts
 
 # Programs for a desktop, and packages that need native parts that the interpreter lacks.
 _USELESS = {
-    *("__phello__", "_pyrepl", "antigravity", "ctypes", "curses", "ensurepip", "idlelib", "pydoc_data"),
+    *("__phello__", "antigravity", "ctypes", "curses", "ensurepip", "idlelib", "pydoc_data"),
     *("site-packages", "tkinter", "turtle", "turtledemo", "venv"),
 }
 

@@ -1,8 +1,9 @@
-"""Adapts libraries that expect sockets, whenever they are first imported."""
+"""Adapts libraries to a cell, whenever they are first imported."""
 
 import socket
 import sys
 import time
+import traceback
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -47,6 +48,17 @@ def _asyncio(events: Any) -> None:
     loop._make_self_pipe = loop._close_self_pipe = loop._write_to_self = lambda self: None
 
 
+def _traceback(module: Any) -> None:
+    """Leaves out the carets. Placing them has the parser open `<unknown>`, which counts as a denial."""
+    format_frame = module.StackSummary.format_frame_summary
+
+    def without_carets(stack: object, frame: traceback.FrameSummary, **options: object) -> Any:
+        frame.colno = None
+        return format_frame(stack, frame, **options)
+
+    module.StackSummary.format_frame_summary = without_carets
+
+
 _PATCHES: dict[str, Callable[[Any], None]] = {
     "asyncio.selector_events": _asyncio,
     "requests.adapters": _requests,
@@ -82,4 +94,5 @@ class _Finder:
 def install() -> None:
     # Otherwise urllib3 opens a socket on import, to find out.
     socket.has_ipv6 = False
+    _traceback(traceback)
     sys.meta_path.insert(0, _Finder())

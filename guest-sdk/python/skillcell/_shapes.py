@@ -23,6 +23,8 @@ _ARRAYS: dict[object, type] = {
 }
 _MAPPINGS = (dict, abc.Mapping, abc.MutableMapping)
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
+# In a union, any number fits float and any string fits str, so narrower types get the first try.
+_TRIED_LAST = {str: 1, float: 1, type(None): 2}
 _SUPPORTED = "use JSON's types, dates, Decimal, UUID, Path, bytes, Literal, Enum, a dataclass or a TypedDict"
 
 
@@ -114,12 +116,22 @@ class Shapes:
         return Shape(schema, convert)
 
     def _union(self, hints: tuple[Any, ...]) -> Shape:
-        # Any number fits float and any string fits str, so narrower types get the first try.
-        shapes = [self.of(hint) for hint in sorted(hints, key=lambda hint: hint in (str, float, type(None)))]
+        shapes = [
+            self.of(hint)
+            for hint in sorted(
+                hints, key=lambda hint: _TRIED_LAST.get(hint, 0) if isinstance(hint, type) else 0
+            )
+        ]
         schemas = [shape.schema for shape in shapes]
         convert = _convert.first_fit([shape.convert for shape in shapes])
-        if all(schema.keys() == {"type"} for schema in schemas):
-            return Shape({"type": list(dict.fromkeys(schema["type"] for schema in schemas))}, convert)
+        # Where a list of types says the same as `anyOf`, it reads better and gives clearer errors.
+        kinds = [schema.get("type") for schema in schemas]
+        if all(isinstance(kind, str) for kind in kinds):
+            if all(len(schema) == 1 for schema in schemas):
+                return Shape({"type": list(dict.fromkeys(kinds))}, convert)
+            if schemas[1:] == [{"type": "null"}] and "const" not in schemas[0]:
+                choices = {"enum": [*schemas[0]["enum"], None]} if "enum" in schemas[0] else {}
+                return Shape(schemas[0] | {"type": kinds} | choices, convert)
         return Shape({"anyOf": schemas}, convert)
 
     def _choice(self, members: abc.Iterable[Any]) -> Shape:

@@ -5,13 +5,13 @@ from traceback import StackSummary, TracebackException
 
 from . import _mounts
 
-_MACHINERY = (f"{_mounts.SDK}/", f"{_mounts.STAGE}/", f"{_mounts.BINDINGS}/", "<frozen importlib")
+_MACHINERY = (
+    *(f"{mount}/" for mount in (_mounts.SDK, _mounts.STAGE, _mounts.BINDINGS)),
+    *(f"{_mounts.STANDARD_LIBRARY}/importlib/__init__.py", "<frozen importlib"),
+)
 _BUILT_IN = (
-    *_MACHINERY,
-    f"{_mounts.STANDARD_LIBRARY}/",
-    f"{_mounts.OWN}/",
-    f"{_mounts.PACKAGES}/",
-    "<frozen",
+    *(f"{mount}/" for mount in (_mounts.STANDARD_LIBRARY, _mounts.OWN, _mounts.PACKAGES)),
+    *(*_MACHINERY, "<frozen"),
 )
 
 
@@ -31,10 +31,6 @@ def render(error: BaseException, hide: Callable[[str], bool] = _is_machinery) ->
     while pending:
         part = pending.pop()
         part.stack = StackSummary.from_list([frame for frame in part.stack if not hide(frame.filename)])
-        for frame in part.stack:
-            # Placing carets parses pieces of the line, and on a syntax error the parser opens a file
-            # named `<unknown>`, which the host would list as a denial.
-            frame.colno = None
         pending += filter(None, [part.__cause__, part.__context__, *(part.exceptions or [])])
     text = "".join(report.format())
     for mount in (_mounts.OWN, _mounts.PACKAGES):

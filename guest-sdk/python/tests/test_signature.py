@@ -81,6 +81,12 @@ class SignatureTest(unittest.TestCase):
         page = {"number": 2**63, "seen": "2024-02-29"}
         run(take, page=page, at="2024-01-01T00:00:00Z", size=1.5, prices={"7": 0.1})
 
+    def test_an_optional_choice_allows_null(self) -> None:
+        def paint(colour: Colour | None = None) -> None: ...
+
+        expected = {"type": ["string", "null"], "enum": ["red", "blue", None]}
+        self.assertEqual(schemas(paint)["input"]["properties"]["colour"], expected)
+
     def test_a_type_may_contain_itself(self) -> None:
         def first(tree: Tree) -> Tree:
             return tree.children[0]

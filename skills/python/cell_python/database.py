@@ -1,26 +1,34 @@
 """Opens a SQLite file for reading, in a cell that can neither lock it nor write beside it."""
 
 import os
+import random
 import shutil
 import sqlite3
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from sqlite3 import connect as _connect
+from sqlite3 import connect as _sqlite_connect
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from . import wal
 
-# Both fit the quotas in sql_query.yaml: the copy in /tmp, and the log's checksums in CPU time.
+# With the log applied, the copy fits the /tmp quota in sql_query.yaml.
 _MAX_COPY_BYTES = 1 << 30
-_MAX_LOG_BYTES = 64 << 20
 _ATTEMPTS = 3
 # Where the header says which kind of journal the file uses.
 _JOURNAL_KIND = slice(18, 20)
 _WAL, _ROLLBACK = b"\2\2", b"\1\1"
 
 CHANGING = "another program keeps changing the database; try again, or query a copy"
+
+
+def _connect(*arguments: Any, **options: Any) -> sqlite3.Connection:
+    connection: sqlite3.Connection = _sqlite_connect(*arguments, **options)
+    # SQLite seeds its own from the clock here, so calls in the same second would draw the same numbers.
+    connection.create_function("random", 0, lambda: random.getrandbits(64) - 2**63)
+    connection.create_function("randomblob", 1, lambda size: random.randbytes(max(1, int(size or 0))))
+    return connection
 
 
 def _start(path: str, size: int) -> bytes:
@@ -51,12 +59,9 @@ def _log_generation(path: str) -> object:
 def _flatten(path: str) -> str:
     """Copies a WAL-mode database to /tmp as an ordinary one."""
     log = f"{path}-wal"
-    if os.path.getsize(path) > _MAX_COPY_BYTES or (
-        os.path.exists(log) and os.path.getsize(log) > _MAX_LOG_BYTES
-    ):
+    if os.path.getsize(path) > _MAX_COPY_BYTES:
         raise sqlite3.OperationalError(
-            "the database is in WAL mode and is over 1 GiB, or its -wal file is over 64 MiB; "
-            "query a copy made with `VACUUM INTO`"
+            "the database is in WAL mode and is over 1 GiB; query a copy made with `VACUUM INTO`"
         )
     descriptor, copy = tempfile.mkstemp(".db", dir="/tmp")
     with open(descriptor, "r+b") as target:
@@ -84,8 +89,7 @@ def open_read_only(path: str, *arguments: Any, **options: Any) -> sqlite3.Connec
             "try again, or open it once with sqlite3 to recover it"
         )
     uri = f"file:{quote(path)}?mode=ro&immutable=1"
-    options["uri"] = True
-    connection: sqlite3.Connection = _connect(uri, *arguments, **options)
+    connection = _connect(uri, *arguments, **(options | {"uri": True}))
     connection.execute("PRAGMA temp_store = MEMORY")
     return connection
 

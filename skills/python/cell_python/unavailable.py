@@ -28,12 +28,19 @@ def _refusal(kind: type[Exception], message: str) -> Callable[..., NoReturn]:
     return refuse
 
 
+def _missing_from_os(name: str) -> NoReturn:
+    """These stay missing, because the standard library takes having them to mean that they work."""
+    if name.startswith(("system", "fork", "exec", "spawn", "posix_spawn", "pipe")):
+        # With no name, Python suggests no similar one.
+        raise AttributeError(f"os.{name}: {_NO_SHELL}", name="")
+    raise AttributeError(f"module 'os' has no attribute {name!r}")
+
+
 def install() -> None:
     """The host is what enforces these limits. This only words them."""
-    launchers = ("system", "popen", "fork", "execv", "execve", "execvp", "execl", "execlp", "posix_spawn")
+    vars(os)["__getattr__"] = _missing_from_os
     lookups = ("create_connection", "getaddrinfo", "gethostbyname", "socketpair")
     for owner, names, kind, message in (
-        (os, launchers, OSError, _NO_SHELL),
         (subprocess.Popen, ["__init__"], OSError, _NO_SHELL),
         (threading.Thread, ["start"], RuntimeError, _NO_THREADS),
         (socket, lookups, OSError, _NO_SOCKETS),

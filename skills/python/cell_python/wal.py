@@ -12,6 +12,8 @@ _FRAME = struct.Struct(">II8sII")
 # The magic number gives the byte order of the checksums.
 _WORD_PAIRS = {0x377F0682: struct.Struct("<II"), 0x377F0683: struct.Struct(">II")}
 _VERSION = 3007000
+# Checksums cost about 0.1 s a MiB, and have to leave CPU time for the query.
+_MAX_BYTES = 32 << 20
 
 
 def _checksum(pairs: struct.Struct, data: bytes, start: tuple[int, int]) -> tuple[int, int]:
@@ -41,6 +43,11 @@ def replay(log: BinaryIO, database: BinaryIO) -> None:
             return
         if (running := _checksum(pairs, frame[:8] + page, running)) != tuple(expected):
             return
+        if log.tell() > _MAX_BYTES:
+            raise sqlite3.OperationalError(
+                "the -wal file holds over 32 MiB of changes; run `PRAGMA wal_checkpoint(TRUNCATE)` "
+                "on the database with sqlite3, then try again"
+            )
         uncommitted[number] = page
         if pages_after_commit:
             for number, page in uncommitted.items():
