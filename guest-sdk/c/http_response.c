@@ -7,7 +7,7 @@ enum { READ_SIZE = 64 * 1024 };
 const char *sc_http_reason(const http_error *error) {
     if (error->code == REQUEST_DENIED) return "the request was denied (HTTP-request-denied)";
     if (error->code == REQUEST_BODY_SIZE) return "the body's size differs from Content-Length";
-    if (error->code == URI_INVALID) return "invalid URL";
+    if (error->code == URI_INVALID) return "the host takes no such method or URL";
     if (error->code == INTERNAL_ERROR && error->reason.some) return sc_lift_string(error->reason.text)->text;
     return json_format("the request failed with wasi:http error-code %d", error->code)->text;
 }

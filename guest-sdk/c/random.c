@@ -1,5 +1,6 @@
 // libc's generators start from a fixed seed, so every call would draw the same numbers. These seed
 // themselves on first use, which costs a skill that draws none nothing. A skill may define its own.
+// The SDK's stdlib.h gives them names that libc does not have.
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
