@@ -2,6 +2,7 @@ package skillcell
 
 import (
 	"fmt"
+	"log"
 	"log/slog"
 	"os"
 	"unsafe"
@@ -10,8 +11,10 @@ import (
 	"skillcell/internal/host"
 )
 
-// This also takes the log package's output, at info level.
-func init() { slog.SetDefault(slog.New(logHandler{write: host.Log})) }
+func init() {
+	slog.SetDefault(slog.New(logHandler{write: host.Log}))
+	log.SetOutput(logWriter{write: host.Log})
+}
 
 // Go runs no main in a library, so the exports do.
 //

@@ -3,10 +3,37 @@ package skillcell
 import (
 	"context"
 	"log/slog"
+	"os"
+	"runtime"
 	"strings"
 
 	"skillcell/internal/host"
 )
+
+// logWriter takes the log package's lines, at info level.
+type logWriter struct{ write func(host.Level, string) }
+
+func (w logWriter) Write(line []byte) (int, error) {
+	if isFatal() {
+		// When a skill exits, its caller is told the end of stderr.
+		return os.Stderr.Write(line)
+	}
+	w.write(host.Info, strings.TrimSuffix(string(line), "\n"))
+	return len(line), nil
+}
+
+// isFatal reports whether the line being written comes from log.Fatal, Fatalf or Fatalln.
+func isFatal() bool {
+	var callers [3]uintptr
+	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers[:])])
+	for more := true; more; {
+		var frame runtime.Frame
+		if frame, more = frames.Next(); strings.HasPrefix(frame.Function, "log.Fatal") {
+			return true
+		}
+	}
+	return false
+}
 
 // logHandler writes `message key=value ...` lines. The host records the level itself.
 type logHandler struct {

@@ -27,7 +27,7 @@ func transportError(result abi.Result, at int) error {
 	case code == requestBodySize:
 		return errors.New("the body's size differs from Content-Length")
 	case code == uriInvalid:
-		return errors.New("invalid URL")
+		return errors.New("the host takes no such method or URL")
 	case code == internalError && result[at+8] == 1:
 		return errors.New(string(result.Bytes(at + 12)))
 	default:
