@@ -13,8 +13,11 @@ export interface Schema {
   items?: Schema | false;
 }
 
-/** Integers that may be unsafe. A match inside a string only costs time. */
-const LONG_INTEGER = /(?<![\d.])(?:\d{17,}|9\d{15})(?![\d.])/g;
+/**
+ * Integers of 16 digits or more; a match inside a string only costs time. With the digits first and
+ * spelt out, the engine can skip ahead, which is several times faster.
+ */
+const LONG_INTEGER = /\d\d\d\d\d\d\d\d\d\d\d\d\d\d\d\d(?<![\d.]\d{16})\d*(?![\d.])/g;
 
 function keepExact(_key: string, value: unknown, context?: { source?: string }): unknown {
   if (typeof value !== "number" || Number.isSafeInteger(value)) return value;

@@ -14,6 +14,9 @@ import { traceback } from "./traceback.ts";
 const { default: skill, schemas: written } = { ...author };
 if (typeof skill !== "function") throw new TypeError("the default export must be the skill's function");
 
+// The engine compiles a regular expression, and sets a builtin up, on first use. This puts both in the snapshot.
+for (const sample of ['{"text": "plain", "n": 1}', '{"text": "世界", "n": 1}']) stringify(parse(sample));
+
 function failure(error: unknown): Failure {
   if (!isError(error)) return { code: "SKILL_FAILED", message: inspect(error) };
   const own = error instanceof SkillError ? error : undefined;
