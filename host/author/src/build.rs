@@ -62,11 +62,26 @@ fn short_hash(bytes: &[u8]) -> String {
     Digest::of(bytes).to_string()[..16].into()
 }
 
+fn work_dir(home: &Home, project: &Path) -> PathBuf {
+    home.cache.join("build").join(short_hash(project.as_os_str().as_encoded_bytes()))
+}
+
+impl Project {
+    /// Whether its source has changed since it was last built on this machine.
+    pub fn is_stale(&self, home: &Home) -> bool {
+        let receipt =
+            self.dir.canonicalize().and_then(|dir| fs::read_to_string(work_dir(home, &dir).join("receipt")));
+        receipt.is_ok_and(|receipt| {
+            self.fingerprint().is_ok_and(|sources| !receipt.starts_with(&sources.to_string()))
+        })
+    }
+}
+
 impl Workshop<'_> {
     /// Builds a skill unless it is up to date, and compiles it for this machine.
     pub async fn build(&self, project: &Project) -> Result<Built> {
         let dir = project.dir.canonicalize().map_err(at(&project.dir))?;
-        let work = self.home.cache.join("build").join(short_hash(dir.as_os_str().as_encoded_bytes()));
+        let work = work_dir(self.home, &dir);
         let _lock = lock(&work)?;
         if !dir.join(SDK_DIR).exists() {
             project.write_sdk()?;
@@ -176,6 +191,7 @@ impl Workshop<'_> {
                     "-mexec-model=reactor",
                     "-O2",
                     "-s",
+                    "-Wl,-z,stack-size=1048576",
                     "-I",
                     ".skillcell/sdk",
                     "-o",

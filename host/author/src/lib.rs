@@ -2,15 +2,19 @@
 
 mod build;
 mod carried;
+mod check;
 mod language;
 mod project;
+mod testing;
 mod toolchain;
 
 use std::path::Path;
 
 pub use build::{Built, Workshop};
+pub use check::{Finding, Severity, check};
 pub use language::Language;
 pub use project::Project;
+pub use testing::{Generated, Probe, Rig, Verdict, junit};
 pub use toolchain::{Tool, Toolchain};
 
 /// Why an author's command failed.

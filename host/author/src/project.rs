@@ -9,8 +9,9 @@ use crate::{AuthorError, Language, Result, at, carried};
 
 /// Holds the skill's own copy of its SDK.
 pub(crate) const SDK_DIR: &str = ".skillcell";
-const NOT_SOURCE: [&str; 6] =
-    ["target", "node_modules", "__pycache__", "skill.yaml", "Cargo.lock", "generated_tests.yaml"];
+const NOT_SOURCE: [&str; 5] =
+    ["target", "node_modules", "__pycache__", "Cargo.lock", crate::testing::GENERATED_FILE];
+const MAX_SOURCE_BYTES: u64 = 4 << 20;
 
 /// A folder with a `skill.yaml` and source code.
 #[derive(Clone, Debug)]
@@ -23,6 +24,15 @@ pub struct Project {
     pub language: Language,
     /// The component that a build writes.
     pub output: PathBuf,
+}
+
+/// The SDK's templates, tests and lint settings are of no use to a skill.
+fn is_needed(file: &str) -> bool {
+    let is_for_linting = ["ruff.toml", "package.json", "package-lock.json"].contains(&file);
+    !file.starts_with("template")
+        && !file.starts_with("tests/")
+        && !file.ends_with("_test.go")
+        && !is_for_linting
 }
 
 impl Project {
@@ -48,7 +58,7 @@ impl Project {
 
     pub(crate) fn write_sdk(&self) -> Result<()> {
         let (dir, sdk) = (self.dir.join(SDK_DIR), self.language.sdk());
-        for (file, text) in carried::files(&sdk).filter(|(file, _)| !file.starts_with("template")) {
+        for (file, text) in carried::files(&sdk).filter(|(file, _)| is_needed(file)) {
             carried::write(&dir.join("sdk"), file, text)?;
         }
         // Rust's SDK has its own copy.
@@ -98,25 +108,34 @@ impl Project {
 
     /// A hash of everything that a build reads.
     pub(crate) fn fingerprint(&self) -> Result<Digest> {
-        let is_source = |entry: &walkdir::DirEntry| {
-            let name = entry.file_name().to_string_lossy();
-            entry.depth() == 0
-                || name == SDK_DIR
-                || !name.starts_with('.') && !NOT_SOURCE.contains(&&*name) && !name.ends_with(".wasm")
-        };
         let mut listing = String::from(env!("CARGO_PKG_VERSION"));
-        for entry in walkdir::WalkDir::new(&self.dir)
-            .follow_links(true)
-            .sort_by_file_name()
-            .into_iter()
-            .filter_entry(is_source)
-            .flatten()
-        {
-            if entry.file_type().is_file() {
-                let bytes = std::fs::read(entry.path()).map_err(at(entry.path()))?;
-                listing += &format!("\n{:?} {}", entry.path().strip_prefix(&self.dir), Digest::of(&bytes));
-            }
+        for file in files(&self.dir, true).filter(|file| !file.ends_with("skill.yaml")) {
+            listing += &format!(
+                "\n{:?} {}",
+                file.strip_prefix(&self.dir),
+                Digest::of(&std::fs::read(&file).map_err(at(&file))?)
+            );
         }
         Ok(Digest::of(listing.as_bytes()))
     }
+}
+
+/// The files of a skill's folder that its author wrote, and with `sdk` those that came with it.
+fn files(dir: &Path, sdk: bool) -> impl Iterator<Item = PathBuf> {
+    let is_source = move |entry: &walkdir::DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        let is_made = name.starts_with('.') || name.ends_with(".wasm") || NOT_SOURCE.contains(&&*name);
+        entry.depth() == 0 || !is_made || sdk && name == SDK_DIR
+    };
+    let entries =
+        walkdir::WalkDir::new(dir).follow_links(sdk).sort_by_file_name().into_iter().filter_entry(is_source);
+    entries.flatten().filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path)
+}
+
+/// The text files of the skill that `manifest` defines.
+pub(crate) fn sources_beside(manifest: &Path) -> Vec<Source> {
+    let has_folder = manifest.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("skill"));
+    let paths = files(manifest.parent().filter(|_| has_folder).unwrap_or(manifest), false);
+    let small = paths.filter(|path| path.metadata().is_ok_and(|file| file.len() < MAX_SOURCE_BYTES));
+    small.filter_map(|path| Some(Source { text: std::fs::read_to_string(&path).ok()?, path })).collect()
 }

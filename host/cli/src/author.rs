@@ -67,6 +67,18 @@ fn projects(setup: &Setup, name: Option<&str>) -> Result<Vec<std::result::Result
     }
 }
 
+pub fn warn_of_stale_builds(setup: &Setup, name: Option<&str>) {
+    let Ok((home, projects)) = setup::home().and_then(|home| Ok((home, projects(setup, name)?))) else {
+        return;
+    };
+    for project in projects.into_iter().flatten().filter(|project| project.is_stale(&home)) {
+        print::note(format_args!(
+            "warning: {0} has changed since it was built; run `skillcell build {0}`",
+            project.name
+        ));
+    }
+}
+
 pub async fn build(flags: &Flags, name: Option<&str>, force: bool) -> Result<Exit> {
     let (home, projects) = (setup::home()?, projects(&Setup::of(flags), name)?);
     let host = setup::bare(&home)?.for_few_calls().build().await?;
