@@ -28,8 +28,8 @@ fn takes_object(schema: &Value) -> bool {
     shape.has_type("object") || shape.all("type").next().is_none() && shape.choices().next().is_none()
 }
 
-/// The schema of an object whose one property `key` is what `schema` describes.
-pub fn wrapped(schema: &Value, key: &str) -> Value {
+/// `schema` as it has to be written to stand at `pointer` inside another document.
+pub fn moved(schema: &Value, pointer: &str) -> Value {
     fn repoint(schema: &mut Value, prefix: &str) {
         match schema {
             Value::Object(fields) => {
@@ -43,8 +43,8 @@ pub fn wrapped(schema: &Value, key: &str) -> Value {
         }
     }
     let mut inner = if schema.is_object() { schema.clone() } else { json!({}) };
-    repoint(&mut inner, &format!("#/properties/{key}"));
-    json!({"type": "object", "properties": {key: inner}, "required": [key]})
+    repoint(&mut inner, pointer);
+    inner
 }
 
 impl Tool {
@@ -52,7 +52,9 @@ impl Tool {
     pub fn of(skill: &Skill) -> Self {
         let schema = skill.input_schema();
         let mut parameters = match schema {
-            _ if !takes_object(&schema) => wrapped(&schema, "input"),
+            _ if !takes_object(&schema) => {
+                json!({"properties": {"input": moved(&schema, "#/properties/input")}, "required": ["input"]})
+            }
             Value::Object(_) => schema,
             _ => json!({}),
         };

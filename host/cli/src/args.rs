@@ -28,6 +28,9 @@ pub struct Flags {
     /// A skills folder; repeatable [default: ./skills, which then gets nothing from the config]
     #[arg(long, global = true, value_name = "DIR")]
     pub skills: Vec<PathBuf>,
+    /// Stands in for ./skills, where the working directory is not the user's choice
+    #[arg(long, global = true, value_name = "DIR", hide = true)]
+    pub unnamed_skills: Option<PathBuf>,
     /// The config [default: your own config.yaml]
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
@@ -80,6 +83,17 @@ pub enum Command {
         #[arg(short)]
         k: Option<usize>,
     },
+    /// Serve the skills to one MCP client over stdio
+    Mcp {
+        /// Print the entry for an MCP client's config instead
+        #[arg(long)]
+        print_config: bool,
+    },
+    /// Serve the skills over REST and MCP, to callers with a token
+    Serve {
+        #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:7700")]
+        listen: String,
+    },
     /// List jobs, or show one
     Jobs { id: Option<String> },
     /// Approve a pending call, and print its result
@@ -101,6 +115,23 @@ pub enum Command {
         /// Build even what has not changed
         #[arg(long)]
         force: bool,
+    },
+    /// Look for mistakes in skills' manifests, permissions and descriptions, and for secrets in them
+    Check {
+        name: Option<String>,
+        /// Fail on warnings too
+        #[arg(long)]
+        strict: bool,
+    },
+    /// Run skills' test_cases in the sandbox, with no real effects
+    Test {
+        name: Option<String>,
+        /// Try inputs derived from the schema instead, and write them down as cases
+        #[arg(long)]
+        generate: bool,
+        /// Also write a JUnit report
+        #[arg(long, value_name = "FILE", conflicts_with = "generate")]
+        junit: Option<PathBuf>,
     },
     /// Say which toolchains are missing, and how to get them
     Doctor,

@@ -7,16 +7,22 @@ mod catalog;
 mod jobs;
 mod print;
 mod run;
+mod serve;
 mod setup;
 mod terminal;
+mod verify;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
+use tokio::runtime::Builder;
 
 use args::{Cli, Command};
 use setup::COMPILE_ARGUMENT;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// How the process ends.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,7 +56,10 @@ fn main() -> ExitCode {
 
 fn start(cli: Cli) -> Result<Exit> {
     setup::prepare_process();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let serves = matches!(cli.command, Command::Mcp { .. } | Command::Serve { .. });
+    let runtime = if serves { Builder::new_multi_thread() } else { Builder::new_current_thread() }
+        .enable_all()
+        .build()?;
     let exit = runtime.block_on(dispatch(cli));
     // A thread that is stuck on a dead network folder, or on the terminal, must not keep the process.
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
@@ -66,12 +75,19 @@ async fn dispatch(Cli { command, flags }: Cli) -> Result<Exit> {
         Command::List => catalog::list(&flags).await,
         Command::Show { name } => catalog::show(&flags, &name).await,
         Command::Search { text, k } => catalog::search(&flags, &text, k).await,
+        Command::Mcp { print_config: true } => serve::print_client_config(&flags).await,
+        Command::Mcp { print_config: false } => serve::mcp(&flags).await,
+        Command::Serve { listen } => serve::serve(&flags, &listen).await,
         Command::Jobs { id } => jobs::list(&flags, id.as_deref()).await,
         Command::Approve { id } => jobs::approve(&flags, &id).await,
         Command::Deny { id } => jobs::end(&flags, &id, skillcell::code::APPROVAL_DENIED).await,
         Command::Cancel { id } => jobs::end(&flags, &id, skillcell::code::CANCELLED).await,
         Command::New { name, lang } => author::new(&flags, &name, lang),
         Command::Build { name, force } => author::build(&flags, name.as_deref(), force).await,
+        Command::Check { name, strict } => verify::check(&flags, name.as_deref(), strict).await,
+        Command::Test { name, generate, junit } => {
+            verify::test(&flags, name.as_deref(), generate, junit.as_deref()).await
+        }
         Command::Doctor => author::doctor(&flags),
         Command::Completions { shell } => {
             let mut script = Vec::new();

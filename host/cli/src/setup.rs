@@ -71,7 +71,7 @@ impl Setup {
         let unnamed = if Path::new("skill.yaml").is_file() { "." } else { "skills" };
         Self {
             skills: flags.skills.iter().map(|path| expand_tilde(path)).collect(),
-            unnamed: flags.skills.is_empty().then(|| unnamed.into()),
+            unnamed: flags.unnamed_skills.clone().or_else(|| flags.skills.is_empty().then(|| unnamed.into())),
             config: flags.config.as_deref().map(expand_tilde),
             dirs: flags.dir.iter().map(|(name, path)| (name.clone(), expand_tilde(path.as_ref()))).collect(),
             allow_net: flags.allow_net.clone(),
@@ -99,6 +99,18 @@ impl Setup {
         Ok(self.config.as_ref().or(own.as_ref()).map(Config::from_file).transpose()?.unwrap_or_default())
     }
 
+    fn with_standard_skills(&self, builder: Builder) -> Builder {
+        let standard = skillcell_standard::SKILLS;
+        if self.standard { builder.bundled(standard) } else { builder.left_out(standard) }
+    }
+
+    /// The same skills, with none of the grants and no store, for tests.
+    pub fn ungranted(&self) -> Result<Builder> {
+        let config = self.config()?;
+        let folders = self.folders().chain(&config.skills).filter(|folder| folder.is_dir());
+        Ok(self.with_standard_skills(folders.fold(bare(&home()?)?, Builder::skills_dir)))
+    }
+
     pub fn builder(&self) -> Result<Builder> {
         let home = home()?;
         let label = serde_json::to_string(&self.absolute()).context("paths must be UTF-8")?;
@@ -111,8 +123,7 @@ impl Setup {
         builder = self.unnamed.iter().fold(builder, Builder::unnamed_skills_dir);
         builder = self.dirs.iter().fold(builder, |builder, (name, path)| builder.grant_dir(name, path));
         builder = self.allow_net.iter().fold(builder, Builder::allow_net).home(home);
-        let standard = skillcell_standard::SKILLS;
-        Ok(if self.standard { builder.bundled(standard) } else { builder.left_out(standard) })
+        Ok(self.with_standard_skills(builder))
     }
 
     /// A host for one command.

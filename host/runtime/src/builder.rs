@@ -11,7 +11,11 @@ use crate::host::Shared;
 use crate::pipeline::Admission;
 use crate::registry::Loader;
 use crate::reload::Sources;
-use crate::{Bundled, Config, Home, Host, LoadEvent, NativeSkill, OnLoad, Problem, Tier, expand_tilde};
+use crate::{
+    Bundled, CallResult, Config, Home, Host, LoadEvent, NativeSkill, OnLoad, Problem, Tier, expand_tilde,
+};
+
+type OnResult = Arc<dyn Fn(&CallResult) + Send + Sync>;
 
 /// Everything that a builder was told.
 #[derive(Clone, Default)]
@@ -31,6 +35,7 @@ pub(crate) struct Setup {
     pub(crate) native: Vec<NativeSkill>,
     pub(crate) stand_in: Option<StandIn>,
     pub(crate) label: String,
+    pub(crate) on_result: Option<OnResult>,
     engine: EngineOptions,
     on_load: Option<OnLoad>,
     max_calls: Option<u32>,
@@ -158,6 +163,12 @@ impl Builder {
     /// Hears when a compile starts and ends.
     pub fn on_load(mut self, listener: impl Fn(LoadEvent) + Send + Sync + 'static) -> Self {
         self.0.on_load = Some(Arc::new(listener));
+        self
+    }
+
+    /// Hears the result of every call as it ends, nested and background ones included.
+    pub fn on_result(mut self, listener: impl Fn(&CallResult) + Send + Sync + 'static) -> Self {
+        self.0.on_result = Some(Arc::new(listener));
         self
     }
 

@@ -116,7 +116,7 @@ impl Error {
 
     pub(crate) fn from_fault(fault: Fault, limits: &Limits) -> Self {
         let limit = |code, key: &str, value: u64| {
-            let hint = format!("the limit is {value}; raise `constraints.quota.{key}` in the manifest");
+            let hint = format!("raise `constraints.quota.{key}` in the manifest; it is {value} now");
             Self::new(code, &fault).with_hint(hint)
         };
         match fault {

@@ -28,7 +28,7 @@ pub use config::{
     ServerConfig, TokenConfig, expand_tilde, read_secret,
 };
 pub use error::{Error, FieldError, code};
-pub use execute::{Call, NativeSkill, retry_after};
+pub use execute::{Call, Instructions, NativeSkill, retry_after};
 pub use host::Host;
 pub use jobs::Job;
 pub use manifest::{Implementation, ImplementationType, Manifest, Quota, Tier, is_valid_name};

@@ -22,6 +22,10 @@ const KEEP_RESIDENT_UNSCANNED: usize = 64 << 10;
 const WARM_SLOTS: u32 = 32;
 /// Python and JavaScript snapshots are sparse; past this size they would be copied, not mapped.
 const DENSE_IMAGE_BYTES: u64 = 256 << 20;
+/// Enough for Python to reach its own recursion limit first.
+const GUEST_STACK_BYTES: usize = 2 << 20;
+/// For host calls on top of a full guest stack. Overflowing this would abort the process.
+const HOST_STACK_BYTES: usize = 2 << 20;
 
 /// How to set an [`Engine`] up.
 #[derive(Clone, Debug, Default)]
@@ -58,6 +62,8 @@ pub(crate) fn config() -> Config {
         .wasm_features(unused, false)
         .concurrency_support(false)
         .consume_fuel(true)
+        .max_wasm_stack(GUEST_STACK_BYTES)
+        .async_stack_size(GUEST_STACK_BYTES + HOST_STACK_BYTES)
         .wasm_backtrace_max_frames(None)
         .generate_address_map(false)
         .native_unwind_info(false)

@@ -30,7 +30,7 @@ pub(crate) const MAX_TABLE_ELEMENTS: usize = 250_000;
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
-    /// Instructions. The default, 20 billion, is several times what Python needs for 5 MB of JSON.
+    /// Instructions. The default, 50 billion, covers 5 MB of the densest JSON in Go, the hungriest language.
     pub fuel: u64,
     /// Measured CPU time. The default, 5 s, ends a loop however slowly it burns fuel.
     pub cpu: Duration,
@@ -55,7 +55,7 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            fuel: 20_000_000_000,
+            fuel: 50_000_000_000,
             cpu: Duration::from_secs(5),
             memory_bytes: 256 * MIB,
             tmp_bytes: 64 * MIB,

@@ -1,5 +1,6 @@
 //! What a `.wasm` file offers and needs, read without compiling or running it.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -147,7 +148,8 @@ fn module_imports(wasm: &[u8]) -> Result<Vec<String>, LoadError> {
 }
 
 fn component(wasm: &[u8]) -> Result<(Kind, Vec<String>), LoadError> {
-    let DecodedWasm::Component(resolve, world) = decode(wasm).map_err(LoadError::invalid)? else {
+    let DecodedWasm::Component(resolve, world) = decode(&without_docs(wasm)).map_err(LoadError::invalid)?
+    else {
         return Err(LoadError::invalid("this is a WIT package, with no code to run"));
     };
     let world = &resolve.worlds[world];
@@ -185,6 +187,14 @@ fn component(wasm: &[u8]) -> Result<(Kind, Vec<String>), LoadError> {
         Kind::Functions(functions)
     };
     Ok((kind, imports))
+}
+
+/// The decoder refuses docs whose world is not the one that it makes up, so their section is renamed.
+fn without_docs(wasm: &[u8]) -> Cow<'_, [u8]> {
+    let Some(docs) = custom_section(wasm, DOCS_SECTION) else { return wasm.into() };
+    let mut copy = wasm.to_vec();
+    copy[docs.as_ptr().addr() - wasm.as_ptr().addr() - DOCS_SECTION.len()] = b'_';
+    copy.into()
 }
 
 fn component_imports(resolve: &Resolve, world: &World) -> Result<Vec<String>, LoadError> {

@@ -186,8 +186,8 @@ impl Policy {
             }
         };
         let mut mounts: Vec<_> = skill.manifest.permissions.dirs.iter().map(mount).collect();
-        mounts.extend(skill.own_dir().map(|path| {
-            let granted = self.open_ambient_own_dir(path).map(|dir| (dir, Access::Read));
+        mounts.extend(skill.instructions().map(|folder| {
+            let granted = self.open_ambient_own_dir(folder.path()).map(|dir| (dir, Access::Read));
             Mount { name: "skill".into(), asked: Access::Read, granted }
         }));
 

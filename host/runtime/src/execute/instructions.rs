@@ -1,5 +1,6 @@
 //! An Agent Skills folder as a skill: it gives its instructions, gives a file, or runs a script.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,12 +13,15 @@ use crate::source::unknown;
 use crate::{Error, code};
 
 const MAX_LISTED_FILES: usize = 500;
+const MAX_FILE_BYTES: u64 = 8 << 20;
 
-pub(crate) struct Instructions {
+/// An Agent Skills folder.
+pub struct Instructions {
     folder: Arc<Folder>,
     /// Its place in the skills folder.
     dir: PathBuf,
     path: PathBuf,
+    front_matter: Value,
     text: String,
     python: Result<Arc<Code>, String>,
 }
@@ -26,10 +30,11 @@ impl Instructions {
     pub(crate) fn new(
         folder: Arc<Folder>,
         dir: PathBuf,
+        front_matter: Value,
         text: String,
         python: Result<Arc<Code>, String>,
     ) -> Self {
-        Self { path: folder.path.join(&dir), folder, dir, text, python }
+        Self { path: folder.path.join(&dir), folder, dir, front_matter, text, python }
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -51,7 +56,7 @@ impl Instructions {
     }
 
     /// Its regular files, shallow ones first. Links and hidden files are left out.
-    fn files(&self) -> Vec<String> {
+    pub fn files(&self) -> Vec<String> {
         let (mut files, mut dirs, mut next) = (Vec::new(), vec![PathBuf::new()], 0);
         while let Some(dir) = dirs.get(next).cloned().filter(|_| files.len() + next < MAX_LISTED_FILES) {
             let entries = self
@@ -87,16 +92,28 @@ impl Instructions {
         files.iter().find(|file| *file == name).cloned().ok_or_else(missing)
     }
 
-    fn read(&self, input: &Value) -> Result<Value, Error> {
+    /// The keys at the top of its `SKILL.md`.
+    pub fn front_matter(&self) -> &Value {
+        &self.front_matter
+    }
+
+    /// One of [its files](Self::files), of up to 8 MiB.
+    pub fn read(&self, file: &str) -> Result<Vec<u8>, Error> {
+        let (path, mut bytes) = (self.dir.join(self.find(file)?), Vec::new());
+        match self.folder.open(&path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
+            Ok(size) if size as u64 <= MAX_FILE_BYTES => Ok(bytes),
+            Ok(_) => Err(Error::new(code::OUTPUT_LIMIT, format_args!("{file} is over 8 MiB"))),
+            Err(error) => Err(Error::failed(format_args!("{file}: {error}"))),
+        }
+    }
+
+    fn text_for(&self, input: &Value) -> Result<Value, Error> {
         let Some(file) = input["file"].as_str() else {
             return Ok(json!({"instructions": self.text, "files": self.files()}));
         };
-        let file = self.find(file)?;
-        let source = self
-            .folder
-            .source(&self.dir.join(&file))
-            .map_err(|problem| Error::failed(format_args!("{file}: {}", problem.message)))?;
-        Ok(json!({"file": file, "text": source.text}))
+        let text = String::from_utf8(self.read(file)?)
+            .map_err(|_| Error::failed(format_args!("{file} is not text")))?;
+        Ok(json!({"file": file, "text": text}))
     }
 
     async fn interpreter(&self, script: &str, attempt: &Attempt<'_>) -> Result<(Wasm, String), Error> {
@@ -118,7 +135,7 @@ impl Instructions {
 #[async_trait::async_trait]
 impl Execute for Instructions {
     async fn execute(&self, input: &Value, attempt: Attempt<'_>) -> (Result<Value, Error>, Usage) {
-        let Some(script) = input["script"].as_str() else { return (self.read(input), Usage::default()) };
+        let Some(script) = input["script"].as_str() else { return (self.text_for(input), Usage::default()) };
         match attempt.frame.within_deadline(self.interpreter(script, &attempt)).await.flatten() {
             Ok((python, script)) => {
                 let args = input.get("args").cloned().unwrap_or(json!([]));

@@ -11,7 +11,7 @@ use skillcell_sandbox::{Cell, Entry, Journal, Limits, Usage};
 
 pub(crate) use http::Endpoint;
 pub use http::retry_after;
-pub(crate) use instructions::Instructions;
+pub use instructions::Instructions;
 pub use native::{Call, NativeSkill};
 
 use crate::Error;

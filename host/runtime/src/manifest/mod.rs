@@ -207,7 +207,7 @@ pub struct TestCase {
 }
 
 /// The reply to one request in a [`TestCase`].
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[allow(missing_docs, reason = "docs/testing.md is the reference")]
 pub struct RecordedReply {

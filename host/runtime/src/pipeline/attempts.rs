@@ -15,14 +15,14 @@ const MAX_PAUSE: Duration = Duration::from_secs(30);
 
 /// What a call's attempts add up to.
 #[derive(Default)]
-pub(super) struct Record {
+pub(super) struct Tally {
     pub(super) usage: Usage,
     pub(super) cpu: Duration,
     pub(super) logs: Vec<LogLine>,
     pub(super) denied: Vec<Denial>,
 }
 
-impl Record {
+impl Tally {
     /// What the next cell may spend: the skill's own quota, within what a parent has left.
     fn budget(&self, frame: &Frame) -> Budget {
         let own = Budget { fuel: frame.skill.limits.fuel, cpu: frame.skill.limits.cpu };
@@ -42,39 +42,39 @@ impl Record {
     }
 }
 
-pub(super) async fn execute(frame: &Arc<Frame>, input: &Value, record: &mut Record) -> Result<Value, Error> {
+pub(super) async fn execute(frame: &Arc<Frame>, input: &Value, tally: &mut Tally) -> Result<Value, Error> {
     loop {
         if frame.request.cancel.as_ref().is_some_and(|cancel| cancel.is_cancelled()) {
             return Err(Error::cancelled());
         }
-        let (journal, Budget { fuel, cpu }) = (Journal::default(), record.budget(frame));
+        let (journal, Budget { fuel, cpu }) = (Journal::default(), tally.budget(frame));
         let limits = skillcell_sandbox::Limits { fuel, cpu, ..frame.skill.limits };
         let (result, used) =
             frame.loaded.execute.execute(input, Attempt { frame, limits, journal: &journal }).await;
         let report = journal.finish();
         let result = result.map_err(|error| classify(frame, error, report.limit_met, report.denied.last()));
-        record.usage.attempts += 1;
-        record.usage.fuel = record.usage.fuel.saturating_add(used.fuel);
-        record.usage.peak_memory_kb = record.usage.peak_memory_kb.max(used.peak_memory_bytes >> 10);
-        record.cpu += used.cpu;
-        record.add(report.logs, report.denied);
+        tally.usage.attempts += 1;
+        tally.usage.fuel = tally.usage.fuel.saturating_add(used.fuel);
+        tally.usage.peak_memory_kb = tally.usage.peak_memory_kb.max(used.peak_memory_bytes >> 10);
+        tally.cpu += used.cpu;
+        tally.add(report.logs, report.denied);
 
         let Err(error) = &result else { return result };
         let retry = frame.skill.manifest().constraints.retry;
         let may_retry = error.code.starts_with("INFRA_")
             && frame.skill.is_idempotent()
-            && record.usage.attempts < retry.max_attempts;
+            && tally.usage.attempts < retry.max_attempts;
         let asked = Duration::from_millis(error.retry_after_ms.unwrap_or(0).into());
-        let pause = pause(retry, record.usage.attempts).max(asked);
+        let pause = pause(retry, tally.usage.attempts).max(asked);
         if !may_retry || Instant::now() + pause >= frame.deadline {
             return result;
         }
         let message = format!(
             "attempt {} failed, and the next is in {} ms: {error}",
-            record.usage.attempts,
+            tally.usage.attempts,
             pause.as_millis()
         );
-        record.logs.push(LogLine { level: LogLevel::Warn, message });
+        tally.logs.push(LogLine { level: LogLevel::Warn, message });
         frame.within_deadline(tokio::time::sleep(pause)).await?;
     }
 }
@@ -123,7 +123,12 @@ fn classify(frame: &Frame, mut error: Error, limit_met: Option<Fault>, denial: O
     let message = if error.message.starts_with(&cause.message) {
         error.message
     } else {
-        format!("{}: {}", cause.message, error.message)
+        format!(
+            "{}:{}{}",
+            cause.message,
+            if error.message.contains('\n') { '\n' } else { ' ' },
+            error.message
+        )
     };
     Error { message, details: error.details, ..cause }
 }
@@ -133,7 +138,7 @@ pub(super) async fn recover(
     frame: &Arc<Frame>,
     input: &Value,
     error: Error,
-    record: &mut Record,
+    tally: &mut Tally,
 ) -> Result<Value, Error> {
     let declared = frame.skill.manifest().error_codes.iter().find(|declared| declared.code == error.code);
     let Some(declared) =
@@ -142,14 +147,14 @@ pub(super) async fn recover(
         return Err(error);
     };
     let stand_in = declared.on_error.as_ref().map_or("the fallback".into(), |handler| format!("`{handler}`"));
-    record
+    tally
         .logs
         .push(LogLine { level: LogLevel::Warn, message: format!("{stand_in} stands in after {error}") });
     let Some(handler) = &declared.on_error else { return Ok(declared.fallback.clone().unwrap_or_default()) };
-    let mut result = frame.call_child(handler.clone(), input.clone(), record.budget(frame)).await;
-    record.usage.fuel = record.usage.fuel.saturating_add(result.usage.fuel);
-    record.cpu += Duration::from_secs_f64(result.usage.cpu_ms / 1000.0);
-    record.add(std::mem::take(&mut result.logs), std::mem::take(&mut result.denied));
+    let mut result = frame.call_child(handler.clone(), input.clone(), tally.budget(frame)).await;
+    tally.usage.fuel = tally.usage.fuel.saturating_add(result.usage.fuel);
+    tally.cpu += Duration::from_secs_f64(result.usage.cpu_ms / 1000.0);
+    tally.add(std::mem::take(&mut result.logs), std::mem::take(&mut result.denied));
     result.into_result().map_err(|second| Error {
         message: format!("{stand_in} failed too, after {}: {}", error.code, second.message),
         ..second

@@ -12,7 +12,7 @@ use serde_json::Value;
 use skillcell_sandbox::{Budget, Fault};
 
 pub(crate) use admit::{Admission, Gate, Gates};
-use attempts::Record;
+use attempts::Tally;
 pub(crate) use cache::ResultCache;
 pub(crate) use frame::Frame;
 
@@ -37,8 +37,9 @@ pub(crate) async fn call(host: &Host, mut request: Request, cause: Cause) -> Cal
     request.trace_id.get_or_insert_with(new_trace_id);
     let catalog = if let Cause::Parent(parent, _) = &cause { parent.catalog.clone() } else { host.catalog() };
     let mut input = request.input.take();
+    let resolved = catalog.resolve(&request.skill, &request.caller).cloned();
     let checked = async {
-        let skill = catalog.resolve(&request.skill, &request.caller)?.clone();
+        let skill = resolved.clone()?;
         let loaded = skill
             .definition
             .load(&host.0.loader)
@@ -51,7 +52,15 @@ pub(crate) async fn call(host: &Host, mut request: Request, cause: Cause) -> Cal
     let (skill, loaded) = match checked.await {
         Ok(checked) => checked,
         Err(error) => {
-            return CallResult::new(request.skill, request.trace_id.unwrap_or_default(), Err(error));
+            let (name, version) = resolved
+                .map_or((request.skill, None), |skill| (skill.name().into(), Some(skill.version().into())));
+            return record(
+                host,
+                CallResult {
+                    version,
+                    ..CallResult::new(name, request.trace_id.unwrap_or_default(), Err(error))
+                },
+            );
         }
     };
 
@@ -67,19 +76,19 @@ pub(crate) async fn call(host: &Host, mut request: Request, cause: Cause) -> Cal
 
 /// The steps that follow approval.
 pub(crate) async fn perform(frame: &Arc<Frame>, input: &Value) -> CallResult {
-    let (started, mut record) = (Instant::now(), Record::default());
+    let (started, mut tally) = (Instant::now(), Tally::default());
     let outcome = async {
         let cache_key = cache::key(frame, input);
         if let Some(output) = cache_key.as_ref().and_then(|key| frame.host.0.cache.get(key)) {
             return Ok(output);
         }
         let admitted = frame.host.0.admission.admit(frame, input).await?;
-        let executed = attempts::execute(frame, input, &mut record).await;
+        let executed = attempts::execute(frame, input, &mut tally).await;
         admitted.release().await;
-        let cache_key = cache_key.filter(|_| executed.is_ok() && record.denied.is_empty());
+        let cache_key = cache_key.filter(|_| executed.is_ok() && tally.denied.is_empty());
         let output = match executed {
             Ok(output) => output,
-            Err(error) => Box::pin(attempts::recover(frame, input, error, &mut record)).await?,
+            Err(error) => Box::pin(attempts::recover(frame, input, error, &mut tally)).await?,
         };
         check_output(frame, &output)?;
         if let Some(key) = cache_key {
@@ -88,9 +97,17 @@ pub(crate) async fn perform(frame: &Arc<Frame>, input: &Value) -> CallResult {
         Ok(output)
     };
     let outcome = outcome.await;
-    record.usage.duration_ms = milliseconds(started.elapsed());
-    record.usage.cpu_ms = milliseconds(record.cpu);
-    CallResult { usage: record.usage, logs: record.logs, denied: record.denied, ..frame.result(outcome) }
+    tally.usage.duration_ms = milliseconds(started.elapsed());
+    tally.usage.cpu_ms = milliseconds(tally.cpu);
+    record(
+        &frame.host,
+        CallResult { usage: tally.usage, logs: tally.logs, denied: tally.denied, ..frame.result(outcome) },
+    )
+}
+
+fn record(host: &Host, result: CallResult) -> CallResult {
+    host.0.setup.on_result.iter().for_each(|on_result| on_result(&result));
+    result
 }
 
 fn check_input(skill: &Skill, loaded: &Loaded, input: &mut Value, request: &Request) -> Result<(), Error> {

@@ -1,6 +1,5 @@
 //! A skill as its files define it, before anything is granted.
 
-use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
@@ -97,7 +96,10 @@ impl Body {
                 ));
             }
             (several, _) => {
-                return Err(at(KEY, format_args!("set `implementation.export` to one of: {}", list(several))));
+                return Err(at(
+                    KEY,
+                    format_args!("set `implementation.export` to one of: {}", list(several)),
+                ));
             }
         };
         function.signature.as_ref().map_err(|reason| at(KEY, reason))?;
@@ -152,8 +154,8 @@ impl Definition {
         if let Body::Wasm(code, _) = &self.body { Some(code) } else { None }
     }
 
-    pub(crate) fn own_dir(&self) -> Option<&Path> {
-        if let Body::Instructions(instructions) = &self.body { Some(instructions.path()) } else { None }
+    pub(crate) fn instructions(&self) -> Option<&Instructions> {
+        if let Body::Instructions(instructions) = &self.body { Some(instructions) } else { None }
     }
 
     /// Covers the manifest and the code.

@@ -135,6 +135,11 @@ impl Skill {
         written.or_else(|| self.definition.own_schema("output"))
     }
 
+    /// Its folder, if it is in the Agent Skills format.
+    pub fn instructions(&self) -> Option<&crate::Instructions> {
+        self.definition.instructions()
+    }
+
     /// What its component imports, if it has one.
     pub fn imports(&self) -> Option<&[String]> {
         self.definition.code().map(|code| &*code.imports)

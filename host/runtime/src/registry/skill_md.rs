@@ -56,14 +56,14 @@ pub(super) fn define(
         Problem::in_file(&source.path, "it must start with `name` and `description` between two `---` lines")
     };
     let (front, body) = split(&source.text).ok_or_else(missing)?;
-    let front: FrontMatter =
-        Source { path: source.path.clone(), text: quote_values_with_colons(front) }.parse()?;
+    let front = Source { path: source.path.clone(), text: quote_values_with_colons(front) };
+    let (all_keys, front): (_, FrontMatter) = (front.parse()?, front.parse()?);
     let folder_name = dir.file_name().or(folder.path.file_name()).unwrap_or_default().to_string_lossy();
     let name = front.name.unwrap_or_else(|| folder_name.to_string());
     if name != folder_name {
         tracing::warn!("{}: the name `{name}` differs from the folder's", source.path.display());
     }
-    let instructions = Instructions::new(folder.clone(), dir.into(), body.into(), python);
+    let instructions = Instructions::new(folder.clone(), dir.into(), all_keys, body.into(), python);
     let mut manifest = Manifest {
         name: super::bare::tool_name(&name),
         description: front.description,

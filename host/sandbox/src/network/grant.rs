@@ -36,7 +36,7 @@ fn literal_address(url: &Url) -> Option<IpAddr> {
     match url.host()? {
         Host::Ipv4(address) => Some(address.into()),
         Host::Ipv6(address) => Some(address.into()),
-        Host::Domain(name) => (name.trim_end_matches('.') == "localhost").then_some([127, 0, 0, 1].into()),
+        Host::Domain(_) => None,
     }
 }
 
@@ -164,7 +164,7 @@ mod tests {
 
     #[test]
     fn a_private_address_must_be_named_by_the_operator() {
-        for host in ["169.254.169.254", "10.0.0.1", "[::ffff:7f00:1]", "localhost"] {
+        for host in ["169.254.169.254", "10.0.0.1", "[::ffff:7f00:1]"] {
             let url = format!("http://{host}/");
             assert!(decide(&url, &[], true, None, &url).is_err(), "{host}");
             assert!(decide(&url, &["*"], true, None, &url).is_err(), "{host}");

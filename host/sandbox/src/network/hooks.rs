@@ -38,7 +38,6 @@ impl From<HttpError> for Error {
     fn from(error: HttpError) -> Self {
         match error {
             HttpError::Denied(_) => Self::HttpRequestDenied,
-            HttpError::Invalid(_) => Self::HttpRequestUriInvalid,
             // No code of WASI's can carry the reason.
             other => Self::InternalError(Some(other.to_string())),
         }

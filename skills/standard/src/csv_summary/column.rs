@@ -177,7 +177,7 @@ impl Column {
             .for_each(|(numbers, reading)| reading.into_iter().for_each(|value| numbers.add(value)));
         match readings {
             [Some(point), Some(comma)] if point != comma => {
-                drop(self.two_faced.get_or_insert_with(|| (line, shorten(cell))))
+                self.two_faced.get_or_insert_with(|| (line, shorten(cell)));
             }
             [None, None] => {
                 self.first_text.get_or_insert_with(|| (line, shorten(cell)));

@@ -1,0 +1,81 @@
+//! `serve` and `mcp`.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+use skillcell_server::{Metrics, Server, Tokens};
+
+use crate::args::Flags;
+use crate::setup::{self, Setup};
+use crate::{Exit, print, terminal};
+
+const BACKLOG: u32 = 4096;
+
+async fn listen(address: &str) -> std::io::Result<tokio::net::TcpListener> {
+    let address = tokio::net::lookup_host(address).await?.next().ok_or(std::io::ErrorKind::NotFound)?;
+    let socket =
+        if address.is_ipv4() { tokio::net::TcpSocket::new_v4() } else { tokio::net::TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+fn warn_of_problems(host: &skillcell::Host) {
+    host.catalog()
+        .problems()
+        .filter(|problem| problem.file.is_some())
+        .for_each(|problem| print::problem("warning", problem));
+}
+
+pub async fn serve(flags: &Flags, address: &str) -> Result<Exit> {
+    let metrics = Metrics::new();
+    let recorder = metrics.clone();
+    let host = Setup::of(flags).builder()?.on_result(move |result| recorder.record(result)).build().await?;
+    let tokens = Tokens::open_ambient(&setup::home()?.data, &host.catalog())?;
+    host.ping().await?;
+    let listener = listen(address).await.with_context(|| format!("{address} can't be listened on"))?;
+    let stop = terminal::on_interrupt(Server::GRACE + Duration::from_secs(3))?;
+    warn_of_problems(&host);
+    tokens.files.iter().for_each(|file| print::note(format_args!("a bearer token is in {}", file.display())));
+    print::note(format_args!("listening on http://{}", listener.local_addr()?));
+    Server::new(host, setup::request_template(flags), stop).serve(listener, tokens, metrics).await;
+    Ok(Exit::Success)
+}
+
+pub async fn mcp(flags: &Flags) -> Result<Exit> {
+    let host = Setup::of(flags).builder()?.build().await?;
+    warn_of_problems(&host);
+    let server =
+        Server::new(host, setup::request_template(flags), terminal::on_interrupt(Duration::from_secs(5))?);
+    // In a task, so that no message has to cross from this thread to a worker.
+    tokio::spawn(server.serve_stdio()).await??;
+    Ok(Exit::Success)
+}
+
+/// A client starts its servers in a folder of its own choosing, and with a bare environment.
+pub async fn print_client_config(flags: &Flags) -> Result<Exit> {
+    let setup = Setup::of(flags).absolute();
+    setup.host().await?;
+    let mut args = vec!["mcp".to_owned()];
+    let mut add = |flag: &str, value: String| args.extend([flag.to_owned(), value]);
+    setup.skills.iter().for_each(|folder| add("--skills", folder.display().to_string()));
+    // Still unnamed: printing a config must not raise a folder's trust.
+    setup.unnamed.iter().for_each(|folder| add("--unnamed-skills", folder.display().to_string()));
+    setup.config.iter().for_each(|file| add("--config", file.display().to_string()));
+    setup.dirs.iter().for_each(|(name, path)| add("--dir", format!("{name}={}", path.display())));
+    setup.allow_net.iter().for_each(|host| add("--allow-net", host.clone()));
+    flags.context.iter().for_each(|(key, value)| add("--context", format!("{key}={value}")));
+    args.extend(
+        [("--no-standard-skills", flags.no_standard_skills), ("--yes", flags.yes)]
+            .into_iter()
+            .filter(|(_, set)| *set)
+            .map(|(flag, _)| flag.into()),
+    );
+    let mut server = json!({"command": std::env::current_exe()?, "args": args});
+    if std::env::var_os("SKILLCELL_HOME").is_some_and(|home| !home.is_empty()) {
+        server["env"] = json!({"SKILLCELL_HOME": setup::home()?.data});
+    }
+    print::json(&json!({"mcpServers": {"skillcell": server}}));
+    Ok(Exit::Success)
+}

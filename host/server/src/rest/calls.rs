@@ -1,0 +1,115 @@
+//! `/v1/skills` and `/v1/search`.
+
+use std::time::Duration;
+
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, StatusCode};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use skillcell::{Context, Error, Problem, code};
+
+use super::guard::{Bearer, Segment, header, read_json};
+use super::reply::result_reply;
+use super::{Reply, Shared, json_reply, trace_id};
+
+const MAX_QUERY_BYTES: usize = 10_000;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct CallBody {
+    /// The skill's arguments.
+    #[serde(default = "no_arguments")]
+    input: Value,
+    /// Values for injected properties. `user_id` needs a token with `trusted_context`.
+    context: Option<Context>,
+    /// A URL on the config's `callbacks` list. The result is posted to it.
+    callback: Option<String>,
+}
+
+fn no_arguments() -> Value {
+    json!({})
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SearchBody {
+    /// The task.
+    query: String,
+    /// How many skills to return at most.
+    k: Option<u16>,
+}
+
+pub(super) async fn list(State(daemon): Shared, Bearer(identity): Bearer) -> Reply {
+    let catalog = daemon.server.host.catalog();
+    let skills: Vec<_> = catalog
+        .all_versions()
+        .filter(|skill| identity.caller.may_call(skill.name()))
+        .map(|skill| skill.describe())
+        .collect();
+    let is_theirs = |problem: &&Problem| {
+        identity.is_admin || problem.skill.as_ref().is_some_and(|name| identity.caller.may_call(name))
+    };
+    Ok(json_reply(
+        StatusCode::OK,
+        &json!({"skills": skills, "errors": catalog.problems().filter(is_theirs).collect::<Vec<_>>()}),
+    ))
+}
+
+pub(super) async fn show(State(daemon): Shared, Bearer(identity): Bearer, Segment(name): Segment) -> Reply {
+    let (host, catalog) = (&daemon.server.host, daemon.server.host.catalog());
+    let skill = catalog.resolve(&name, &identity.caller)?;
+    host.load_schemas(skill).await.map_err(|problem| Error::new(code::LOAD_FAILED, problem))?;
+    Ok(json_reply(StatusCode::OK, &skill.describe()))
+}
+
+/// How long the caller wants to wait for a result, by `Prefer` (RFC 7240) or else by the config.
+pub(super) fn patience(daemon: &super::Daemon, headers: &HeaderMap) -> Duration {
+    let preferences = || {
+        headers
+            .get_all("prefer")
+            .iter()
+            .filter_map(|value| value.to_str().ok())
+            .flat_map(|value| value.split(','))
+            .map(str::trim)
+    };
+    let wait = preferences().find_map(|preference| preference.strip_prefix("wait=")?.parse::<u32>().ok());
+    (wait.map(|seconds| Duration::from_secs(seconds.into())))
+        .or_else(|| {
+            preferences()
+                .any(|preference| preference.eq_ignore_ascii_case("respond-async"))
+                .then_some(Duration::ZERO)
+        })
+        .unwrap_or_else(|| {
+            Duration::from_millis(daemon.server.host.catalog().config().server.background_after_ms)
+        })
+}
+
+pub(super) async fn call(
+    State(daemon): Shared,
+    Bearer(identity): Bearer,
+    Segment(name): Segment,
+    http: Request,
+) -> Reply {
+    let (head, body) = http.into_parts();
+    let body: CallBody = read_json(&daemon, &head.headers, body).await?;
+    let mut request = identity.request(&daemon.server.template, body.context)?;
+    (request.skill, request.input, request.callback) = (name, body.input, body.callback);
+    request.idempotency_key =
+        head.headers.get("idempotency-key").map(|key| key.as_bytes().escape_ascii().to_string());
+    request.trace_id = header(&head.headers, "traceparent").and_then(trace_id);
+    request.background_after = Some(patience(&daemon, &head.headers));
+    Ok(result_reply(&daemon.server.host.request(request).await))
+}
+
+pub(super) async fn search(State(daemon): Shared, Bearer(identity): Bearer, http: Request) -> Reply {
+    let (head, body) = http.into_parts();
+    let SearchBody { query, k } = read_json(&daemon, &head.headers, body).await?;
+    let k = k.map_or_else(|| daemon.server.host.catalog().config().selector.top_k, Into::into);
+    let found = daemon.server.selector().search(
+        &query[..query.floor_char_boundary(MAX_QUERY_BYTES)],
+        k,
+        &identity.caller,
+    );
+    Ok(json_reply(StatusCode::OK, &json!({"skills": found})))
+}

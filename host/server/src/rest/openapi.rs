@@ -1,0 +1,165 @@
+//! The OpenAPI document, generated from the types that the routes use and from the caller's skills.
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use schemars::generate::SchemaSettings;
+use serde_json::{Map, Value, json};
+use skillcell::{CallResult, Error, Job, Problem};
+use skillcell_agent::tools::moved;
+
+use super::calls::{CallBody, SearchBody};
+use super::guard::Bearer;
+use super::{Reply, Shared, json_reply};
+
+const SCHEMAS: &str = "#/components/schemas";
+const FAILURES: [(&str, &str); 12] = [
+    ("400", "The input is not valid"),
+    ("401", "The token is missing or unknown"),
+    ("403", "It was denied"),
+    ("404", "There is no such skill or job"),
+    ("408", "The body came too slowly"),
+    ("409", "The job had already gone ahead, or its outcome is unknown"),
+    ("413", "The body is too large"),
+    ("422", "The skill failed"),
+    ("429", "The token has used up its rate; see Retry-After"),
+    ("502", "Something that the skill depends on failed"),
+    ("503", "The daemon is overloaded; see Retry-After"),
+    ("504", "The call timed out"),
+];
+
+fn content(schema: impl serde::Serialize) -> Value {
+    json!({"application/json": {"schema": schema}})
+}
+
+fn named(name: &str) -> Value {
+    json!({"$ref": format!("{SCHEMAS}/{name}")})
+}
+
+fn lists(fields: &[(&str, Value)]) -> Value {
+    let properties: Map<_, _> = fields
+        .iter()
+        .map(|(name, item)| (name.to_string(), json!({"type": "array", "items": item})))
+        .collect();
+    json!({"type": "object", "required": properties.keys().collect::<Vec<_>>(), "properties": properties})
+}
+
+fn operation(id: &str, summary: &str, success: Value) -> Value {
+    let failures = FAILURES
+        .iter()
+        .map(|(status, _)| (status.to_string(), json!({"$ref": format!("#/components/responses/{status}")})));
+    let responses: Map<_, _> =
+        [("200".into(), json!({"description": "Success", "content": content(success)}))]
+            .into_iter()
+            .chain(failures)
+            .collect();
+    json!({"operationId": id, "summary": summary, "parameters": [], "responses": responses})
+}
+
+fn with_parameter(mut operation: Value, place: &str, name: &str, description: &str) -> Value {
+    let parameter = json!({"in": place, "name": name, "required": place == "path", "description": description, "schema": {"type": "string", "minLength": 1}});
+    operation["parameters"]
+        .as_array_mut()
+        .into_iter()
+        .for_each(|parameters| parameters.push(parameter.clone()));
+    operation
+}
+
+fn with_body(mut operation: Value, schema: impl serde::Serialize) -> Value {
+    operation["requestBody"] = json!({"required": true, "content": content(schema)});
+    operation
+}
+
+fn may_be_pending(mut operation: Value) -> Value {
+    operation["responses"]["202"] = json!({"description": "It waits for approval, or runs in the background", "content": content(named("CallResult"))});
+    operation
+}
+
+fn call_operation(id: &str, summary: &str, body: &Value, success: Value) -> Value {
+    let headers = [
+        ("Idempotency-Key", "A repeat with the same key returns the first result"),
+        ("traceparent", "The W3C trace to join"),
+        ("Prefer", "`respond-async` or `wait=SECONDS`"),
+    ];
+    let operation = with_body(may_be_pending(operation(id, summary, success)), body);
+    headers.into_iter().fold(operation, |operation, (name, description)| {
+        with_parameter(operation, "header", name, description)
+    })
+}
+
+pub(super) async fn document(State(daemon): Shared, Bearer(identity): Bearer) -> Reply {
+    let settings = || {
+        SchemaSettings::draft2020_12().with(|settings| {
+            (settings.definitions_path, settings.meta_schema) = ("/components/schemas".into(), None)
+        })
+    };
+    let (mut sent, mut taken) = (settings().for_serialize().into_generator(), settings().into_generator());
+    let [result, error, job, problem] = [
+        sent.subschema_for::<CallResult>(),
+        sent.subschema_for::<Error>(),
+        sent.subschema_for::<Job>(),
+        sent.subschema_for::<Problem>(),
+    ]
+    .map(|schema| schema.to_value());
+    let (call, search) =
+        (taken.root_schema_for::<CallBody>().to_value(), taken.root_schema_for::<SearchBody>());
+    let mut schemas = sent.take_definitions(true);
+    let skill =
+        json!({"type": "object", "required": ["name", "version", "description", "writes", "input_schema"]});
+    let found = json!({"type": "object", "properties": {"name": {"type": "string"}, "score": {"type": "number"}, "source": {"type": "string"}}});
+    let by_name = |operation| with_parameter(operation, "path", "name", "NAME, NAME@1 or NAME@1.9.0");
+    let on_job =
+        |id, summary| with_parameter(operation(id, summary, result.clone()), "path", "id", "The job's id");
+    let probe = |id, summary| {
+        let mut operation = operation(id, summary, json!({"type": "object"}));
+        operation["security"] = json!([]);
+        json!({"get": operation})
+    };
+    let mut paths = json!({
+        "/v1/skills": {"get": operation("listSkills", "The skills, and those that could not be loaded", lists(&[("skills", skill.clone()), ("errors", problem)]))},
+        "/v1/skills/{name}": {"get": by_name(operation("getSkill", "One skill", skill))},
+        "/v1/skills/{name}/call": {"post": by_name(call_operation("callSkill", "Call any skill", &call, result.clone()))},
+        "/v1/search": {"post": with_body(operation("searchSkills", "The skills that suit a task", lists(&[("skills", found)])), search)},
+        "/v1/jobs": {"get": operation("listJobs", "The caller's jobs, or all for the admin token", lists(&[("jobs", job)]))},
+        "/v1/jobs/{id}": {"get": may_be_pending(on_job("getJob", "A job's result"))},
+        "/v1/jobs/{id}/approve": {"post": may_be_pending(on_job("approveJob", "Approve a job and run it (admin)"))},
+        "/v1/jobs/{id}/deny": {"post": on_job("denyJob", "Refuse a job (admin)")},
+        "/v1/jobs/{id}/cancel": {"post": on_job("cancelJob", "Cancel a job")},
+        "/healthz": probe("health", "Whether the process answers"),
+        "/readyz": probe("readiness", "Whether it can take calls"),
+    });
+    for skill in daemon.server.host.catalog().skills_for(&identity.caller) {
+        let mut component = |side: &str, schema: &Value| {
+            let name = format!("{}.{side}", skill.name());
+            schemas.insert(name.clone(), moved(schema, &format!("{SCHEMAS}/{name}")));
+            named(&name)
+        };
+        let mut body = call.clone();
+        body["properties"]["input"] = component("input", &skill.input_schema());
+        let output = skill.output_schema().map_or(json!({}), |schema| component("output", schema));
+        let success = json!({"allOf": [result, {"properties": {"output": output}}]});
+        let operation = call_operation(
+            &format!("call_{}", skill.name()),
+            skill.manifest().description.trim(),
+            &body,
+            success,
+        );
+        paths[format!("/v1/skills/{}/call", skill.name())] = json!({"post": operation});
+    }
+    let failure = json!({"type": "object", "required": ["status"], "properties": {"status": {"type": "string"}, "error": error, "trace_id": {"type": "string"}}});
+    let responses: Map<_, _> = FAILURES
+        .iter()
+        .map(|(status, text)| {
+            (status.to_string(), json!({"description": text, "content": content(&failure)}))
+        })
+        .collect();
+    Ok(json_reply(
+        StatusCode::OK,
+        &json!({
+            "openapi": "3.1.0",
+            "info": {"title": "Skillcell", "version": env!("CARGO_PKG_VERSION")},
+            "security": [{"bearer": []}],
+            "paths": paths,
+            "components": {"schemas": schemas, "responses": responses, "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}}},
+        }),
+    ))
+}
