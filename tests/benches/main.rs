@@ -1,0 +1,39 @@
+//! Skillcell's benchmarks. docs/benchmarks.md has their method and figures.
+//!
+//! `cargo bench -- [SECTION]... [--extism COMMAND]`
+
+mod bare;
+mod library;
+mod process;
+mod timing;
+
+#[path = "../all/support/mod.rs"]
+#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
+mod support;
+
+use clap::Parser;
+
+#[derive(Parser)]
+struct Options {
+    /// library, process; all if left out
+    sections: Vec<String>,
+    /// A command that prints Extism's median time for a call with a fresh plugin, in µs
+    #[arg(long)]
+    extism: Option<String>,
+    /// Cargo passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[tokio::main]
+async fn main() {
+    let options = Options::parse();
+    let wanted =
+        |section: &str| options.sections.is_empty() || options.sections.iter().any(|name| name == section);
+    if wanted("library") {
+        library::run(options.extism.as_deref()).await;
+    }
+    if wanted("process") {
+        process::run().await;
+    }
+}
