@@ -45,7 +45,12 @@ fn zone(name: &str) -> Result<TimeZone> {
 
 fn parse_as(format: &str, text: &str, home: &TimeZone) -> Result<ZonedDateTime, jiff::Error> {
     let parts = strtime::parse(format, text)?;
-    parts.to_datetime()?.to_zoned_datetime(parts.offset().map_or_else(|| home.clone(), TimeZone::fixed))
+    let named = parts.iana_time_zone().map(|name| TimeZoneDatabase::bundled().get(name)).transpose()?;
+    let zone = parts.offset().map(TimeZone::fixed).or(named).unwrap_or_else(|| home.clone());
+    match parts.timestamp() {
+        Some(instant) => Ok(instant.to_zoned_datetime(zone)),
+        None => parts.to_datetime()?.to_zoned_datetime(zone),
+    }
 }
 
 fn parse(text: &str, home: &TimeZone) -> Result<ZonedDateTime> {
@@ -59,8 +64,8 @@ fn parse(text: &str, home: &TimeZone) -> Result<ZonedDateTime> {
         return Ok(named.map_or(instant.clone(), |named| instant.with_time_zone(named)));
     }
     let unix = match (text.parse(), text.len()) {
-        (Ok(seconds), 9..=11) => Timestamp::from_second(seconds).ok(),
-        (Ok(milliseconds), 12..=14) => Timestamp::from_millisecond(milliseconds).ok(),
+        (Ok(seconds), 9..=10) => Timestamp::from_second(seconds).ok(),
+        (Ok(milliseconds), 13) => Timestamp::from_millisecond(milliseconds).ok(),
         _ => None,
     };
     // `%Y` would also read the `03` of 03/04/05 as a year.

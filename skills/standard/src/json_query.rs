@@ -25,6 +25,14 @@ pub struct Output {
 pub fn run(input: Input) -> Result<Output> {
     let query = jmespath::compile(&input.query)
         .map_err(|error| Error::invalid_input(format_args!("the query is not JMESPath: {error}")))?;
+    // JMESPath compares numbers as floats, so neighbouring long ids would count as equal.
+    let is_long =
+        |literal: &str| literal.trim().parse::<i128>().is_ok_and(|number| number.unsigned_abs() > 1 << 53);
+    if let Some(id) = input.query.split('`').skip(1).step_by(2).find(|literal| is_long(literal)) {
+        return Err(Error::invalid_input(format_args!(
+            "{id} is too long to compare as a number; write `to_string(FIELD) == '{id}'`"
+        )));
+    }
     let data = match (input.path, input.data) {
         (Some(path), Value::Null) => {
             let path = workspace::resolve(&path);

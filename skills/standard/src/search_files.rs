@@ -66,7 +66,7 @@ pub fn run(input: Input) -> Result<Output> {
     for entry in
         workspace::walk(&workspace::resolve(&input.path), usize::MAX, input.hidden, input.pattern.as_deref())?
     {
-        if entry.file_type().is_file() {
+        if entry.file_type().is_file() || entry.depth() == 0 {
             match search(entry.path(), &query, &mut output.matches, input.limit) {
                 Ok(was_text) => output.files_searched += u64::from(was_text),
                 Err(error) if entry.depth() == 0 => return Err(error),
@@ -102,20 +102,22 @@ fn search(path: &Path, query: &Regex, matches: &mut Vec<Match>, limit: usize) ->
             query.find_at(&block, from).filter(|found| found.start() < block.len() && matches.len() <= limit)
         {
             let start = memchr::memrchr(b'\n', &block[..found.start()]).map_or(0, |newline| newline + 1);
-            let end =
-                memchr::memchr(b'\n', &block[start..]).map_or(block.len(), |newline| start + newline + 1);
+            let last = found.end().saturating_sub(1).max(found.start());
+            let end = memchr::memchr(b'\n', &block[last..]).map_or(block.len(), |newline| last + newline + 1);
             line += count(&block[from..start]);
-            // A match may have run on into the next line.
-            if let Some(found) =
-                query.find(block[start..end].strip_suffix(b"\n").unwrap_or(&block[start..end]))
-            {
-                matches.push(Match {
-                    path: path.to_string_lossy().into(),
-                    line,
-                    text: excerpt(&block[start..end], found.start()),
-                });
+            // A match may run over several lines, and then each is tried on its own.
+            for text in block[start..end].split_inclusive(|byte| *byte == b'\n') {
+                if let Some(found) =
+                    query.find(text.strip_suffix(b"\n").unwrap_or(text)).filter(|_| matches.len() <= limit)
+                {
+                    matches.push(Match {
+                        path: path.to_string_lossy().into(),
+                        line,
+                        text: excerpt(text, found.start()),
+                    });
+                }
+                line += count(text);
             }
-            line += count(&block[start..end]);
             from = end;
         }
         line += count(&block[from..]);

@@ -1,7 +1,7 @@
 //! `write_file`.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use skillcell_sdk::prelude::*;
@@ -54,10 +54,27 @@ fn replace(path: &Path, content: &str) -> io::Result<()> {
     replaced.inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
+/// A failure leaves the file as long as it was.
+fn append(path: &Path, file: &mut File, content: &str) -> io::Result<()> {
+    let mut start = [0; 2];
+    if File::open(path)?.read_exact(&mut start).is_ok() && matches!(start, [0xFF, 0xFE] | [0xFE, 0xFF]) {
+        return Err(io::Error::other("it is UTF-16, and adding UTF-8 would ruin it; replace it instead"));
+    }
+    let length = file.metadata()?.len();
+    file.write_all(content.as_bytes())
+        .and_then(|()| file.sync_all())
+        .inspect_err(|_| drop(file.set_len(length)))
+}
+
 pub fn run(input: Input) -> Result<Output> {
     let path = workspace::resolve(&input.path);
     if path.starts_with("/tmp") {
         return Err(Error::invalid_input("/tmp is gone when the call ends; write under /workspace"));
+    }
+    if input.path.starts_with('~') || input.path.ends_with('/') {
+        return Err(Error::invalid_input(
+            "`path` is a file under /workspace; it can't start with `~` or end with `/`",
+        ));
     }
     let write = || {
         // Opening it first finds out whether it may be changed, and follows no link that leads outside.
@@ -72,7 +89,7 @@ pub fn run(input: Input) -> Result<Output> {
         if input.append {
             let mut file =
                 existing.map_or_else(|| File::options().append(true).create(true).open(&path), Ok)?;
-            file.write_all(input.content.as_bytes()).and_then(|()| file.sync_all())?;
+            append(&path, &mut file, &input.content)?;
         } else {
             replace(&behind_links(path.clone()), &input.content)?;
         }

@@ -62,6 +62,8 @@ struct Numbers {
     sum: f64,
     /// What rounding has taken from `sum`.
     lost: f64,
+    /// `sum` at the last subtotal.
+    before_group: f64,
 }
 
 impl Numbers {
@@ -85,6 +87,8 @@ pub(super) struct Column {
     two_faced: Option<(u64, String)>,
     /// The first cell that is no number.
     first_text: Option<(u64, String)>,
+    /// A bit for each currency or percent sign that its numbers have.
+    units: u8,
     /// Dropped once there are too many.
     values: Option<HashMap<String, u64>>,
 }
@@ -158,11 +162,22 @@ impl Column {
         self.present > 0 && self.numbers[mark].range.count == self.present
     }
 
+    /// Whether `cell` is the sum so far, or since the last subtotal, to as many decimals as it shows.
     pub(super) fn sums_to(&self, cell: &str) -> bool {
-        let agrees = |(reading, numbers): (Option<f64>, &Numbers)| {
-            reading.is_some_and(|total| numbers.range.count > 1 && (total - numbers.sum).abs() <= 0.51)
-        };
-        number::read(cell).into_iter().zip(&self.numbers).any(agrees)
+        (0..2).zip(number::read(cell)).any(|(mark, total)| {
+            let numbers = &self.numbers[mark];
+            let decimals = cell
+                .rsplit_once(['.', ','][mark])
+                .map_or(0, |(_, rest)| rest.bytes().take_while(u8::is_ascii_digit).count());
+            let is_near = |sum: f64| {
+                total.is_some_and(|total| (total - sum).abs() <= 0.51 / 10f64.powi(decimals as i32))
+            };
+            numbers.range.count > 0 && (is_near(numbers.sum) || is_near(numbers.sum - numbers.before_group))
+        })
+    }
+
+    pub(super) fn start_group(&mut self) {
+        self.numbers.iter_mut().for_each(|numbers| numbers.before_group = numbers.sum);
     }
 
     pub(super) fn add(&mut self, cell: &str, line: u64) {
@@ -190,6 +205,13 @@ impl Column {
             }
             _ => {}
         }
+        if readings != [None; 2] && !cell.bytes().all(|byte| matches!(byte, b','..=b'9')) {
+            self.units |= (0..)
+                .zip("$€£¥₹元%".chars())
+                .filter(|(_, unit)| cell.contains(*unit))
+                .map(|(bit, _)| 1 << bit)
+                .sum::<u8>();
+        }
         self.present += 1;
         if let Some(values) = &mut self.values {
             let is_full = values.len() == MAX_DISTINCT;
@@ -216,7 +238,9 @@ impl Column {
             let (sum, (min, max)) = (numbers.sum + numbers.lost, numbers.range.bounds.unwrap_or_default());
             let [min, max, sum, mean] =
                 [min, max, sum, sum / self.present as f64].map(|value| Some(tidy(value)));
-            return Ok(Summary { kind: "number", min, max, sum, mean, ..summary });
+            let note = (self.units.count_ones() > 1)
+                .then(|| "it mixes currencies or units, so these figures may mean nothing".into());
+            return Ok(Summary { kind: "number", min, max, sum, mean, note, ..summary });
         }
         let dates: Vec<_> = self
             .dates

@@ -92,7 +92,7 @@ fn find_delimiter(sample: &[u8], is_cut: bool) -> u8 {
     best.filter(|(fit, _)| *fit > 0).map_or(0x1F, |(_, delimiter)| delimiter)
 }
 
-fn is_value(cell: &str) -> bool {
+pub(super) fn is_value(cell: &str) -> bool {
     super::column::date(cell).is_some() || number::read(cell).iter().any(Option::is_some)
 }
 
