@@ -127,8 +127,9 @@ pub fn doctor(flags: &Flags) -> Result<Exit> {
     if flags.json {
         let problem = config.as_ref().err().map(ToString::to_string);
         let interpreter = python.exists().then_some(&python);
+        let model = config.as_ref().ok().and_then(|config| Some(&config.model.as_ref()?.name));
         print::json(
-            &json!({"toolchains": toolchains, "config": config_file, "config_error": problem, "data": home.data, "cache": home.cache, "python": interpreter}),
+            &json!({"toolchains": toolchains, "config": config_file, "config_error": problem, "data": home.data, "cache": home.cache, "python": interpreter, "model": model}),
         );
         return Ok(Exit::from_success(config.is_ok()));
     }

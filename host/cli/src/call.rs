@@ -41,16 +41,22 @@ pub async fn call(
     (request.skill, request.input, request.idempotency_key) =
         (name, read_input(input.unwrap_or_default())?, idempotency_key);
     let host = Setup::of(flags).host().await?;
-    (request.cancel, request.on_progress) =
-        (Some(terminal::on_interrupt(Duration::from_millis(500))?), terminal::skill_progress());
+    let cancel = terminal::on_interrupt(Duration::from_millis(500))?;
+    (request.cancel, request.on_progress) = (Some(cancel.clone()), terminal::skill_progress());
     let mut result = host.request(request).await;
     if let (Some(Waiting::Approval), Some(id)) = (result.waiting_for, result.job_id.clone()) {
-        match terminal::ask_approval(&host.job(&id).await?).await {
+        match terminal::ask_approval(&host.job(&id).await?, &cancel).await {
             Some(true) => result = host.approve(&id).await?,
             Some(false) => result = host.deny(&id).await?,
             None => {}
         }
     }
+    // Another version of the skill may have run in place of a broken one.
+    let catalog = host.catalog();
+    let namesakes = catalog
+        .problems()
+        .filter(|problem| result.usage.attempts > 0 && problem.skill.as_ref() == Some(&result.skill));
+    namesakes.for_each(|problem| print::problem("warning", problem));
     host.shutdown(Duration::ZERO).await;
     Ok(print::result(&result, flags.json))
 }

@@ -40,19 +40,15 @@ pub async fn list(flags: &Flags, id: Option<&str>) -> Result<Exit> {
         print::json(&json!({"jobs": jobs}));
     } else {
         let row = |job: &Job| {
-            let input = job.input.as_ref().map(|input| input.to_string()).unwrap_or_default();
-            let input =
-                input.char_indices().nth(60).map_or(input.clone(), |(end, _)| format!("{}…", &input[..end]));
             vec![
                 job.id.clone(),
                 state(job),
                 job.result.skill.clone(),
                 job.caller.clone(),
                 job.created_at.chars().take(19).chain(['Z']).collect(),
-                input,
             ]
         };
-        let header = ["ID", "STATE", "SKILL", "CALLER", "CREATED", "INPUT"].map(String::from).to_vec();
+        let header = ["ID", "STATE", "SKILL", "CALLER", "CREATED"].map(String::from).to_vec();
         print::table(&[header].into_iter().chain(jobs.iter().map(row)).collect::<Vec<_>>());
     }
     Ok(Exit::Success)

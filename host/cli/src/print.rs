@@ -72,11 +72,14 @@ pub fn error(error: &Error) {
 }
 
 pub fn job_details(job: &Job, print: fn(String)) {
-    print(format!(
-        "{} wants to run with this input:\n{:#}",
-        job.result.skill,
-        job.input.clone().unwrap_or_default()
-    ));
+    let mut input = job.input.clone().unwrap_or_default();
+    if let Some(fields) = input.as_object_mut() {
+        // The longest first, so that none pushes a short one, such as a path, off the screen.
+        let mut sorted: Vec<_> = std::mem::take(fields).into_iter().collect();
+        sorted.sort_by_cached_key(|(_, value)| std::cmp::Reverse(value.to_string().len() / 200));
+        fields.extend(sorted);
+    }
+    print(format!("{} wants to run with this input:\n{input:#}", job.result.skill));
     job.writes.iter().for_each(|reason| print(format!("  {reason}")));
 }
 

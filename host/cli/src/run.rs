@@ -13,7 +13,7 @@ use crate::{Exit, print, terminal};
 
 const SHOWN_BYTES: usize = 300;
 
-struct Narrator;
+struct Narrator(skillcell::CancellationToken);
 
 fn short(value: &Value) -> String {
     let text = value.to_string();
@@ -36,7 +36,7 @@ impl Observer for Narrator {
     }
 
     async fn approve(&self, job: &Job) -> Option<bool> {
-        terminal::ask_approval(job).await
+        terminal::ask_approval(job, &self.0).await
     }
 }
 
@@ -49,9 +49,10 @@ pub async fn run(flags: &Flags, request: &str) -> Result<Exit> {
         format!("no model is configured; add a line like this to {}:\n  {example}", file.display())
     })?;
     let mut template = setup::request_template(flags);
-    template.cancel = Some(terminal::on_interrupt(Duration::from_millis(200))?);
+    let narrator = Narrator(terminal::on_interrupt(Duration::from_millis(200))?);
+    template.cancel = Some(narrator.0.clone());
     let agent = Agent::new(host.clone(), ChatModel::new(model, &catalog)?).with_template(template);
-    let ended = agent.run(request, &Narrator).await;
+    let ended = agent.run(request, &narrator).await;
     host.shutdown(Duration::ZERO).await;
     match &ended {
         Ok(answer) if flags.json => {

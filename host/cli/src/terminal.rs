@@ -53,18 +53,16 @@ pub fn skill_progress() -> Option<OnProgress> {
 }
 
 /// Shows a write with its exact input, and asks. None if nobody is there to answer.
-pub async fn ask_approval(job: &Job) -> Option<bool> {
+pub async fn ask_approval(job: &Job, cancel: &CancellationToken) -> Option<bool> {
     if !stdin().is_terminal() || !stderr().is_terminal() {
         return None;
     }
     print::job_details(job, print::note);
-    eprint!("Run it? [y/N] ");
-    let answer = tokio::task::spawn_blocking(|| stdin().lines().next())
-        .await
-        .ok()
-        .flatten()
-        .and_then(Result::ok)
-        .unwrap_or_default();
+    // What was typed before the question appeared is no answer to it.
+    let _ = rustix::termios::tcflush(stdin(), rustix::termios::QueueSelector::IFlush);
+    eprint!("Run {}? [y/N] ", job.result.skill);
+    let line = cancel.run_until_cancelled(tokio::task::spawn_blocking(|| stdin().lines().next())).await;
+    let answer = line.and_then(|line| line.ok()??.ok()).unwrap_or_default();
     Some(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 

@@ -35,6 +35,7 @@ pub(crate) struct Setup {
     pub(crate) native: Vec<NativeSkill>,
     pub(crate) stand_in: Option<StandIn>,
     pub(crate) label: String,
+    pub(crate) protected: Vec<Config>,
     pub(crate) on_result: Option<OnResult>,
     engine: EngineOptions,
     on_load: Option<OnLoad>,
@@ -113,6 +114,12 @@ impl Builder {
     /// Like [`Self::config_file`], but a missing file is an empty config.
     pub fn optional_config_file(mut self, path: impl AsRef<Path>) -> Self {
         (self.0.config_file, self.0.config_may_be_missing) = (Some(owned(path)), true);
+        self
+    }
+
+    /// Masks the skills folders and secret files of a config that this host does not use, but others do.
+    pub fn protect(mut self, config: Config) -> Self {
+        self.0.protected.push(config);
         self
     }
 

@@ -6,7 +6,9 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use skillcell_sandbox::{Fault, Limits};
+use skillcell_sandbox::Fault;
+
+use crate::Skill;
 
 /// The host's own error codes. A skill may declare more.
 #[allow(missing_docs, reason = "docs/results.md describes each")]
@@ -114,24 +116,21 @@ impl Error {
         Self::new(code::INTERNAL, message)
     }
 
-    pub(crate) fn from_fault(fault: Fault, limits: &Limits) -> Self {
-        let limit = |code, key: &str, value: u64| {
-            let hint = format!("raise `constraints.quota.{key}` in the manifest; it is {value} now");
-            Self::new(code, &fault).with_hint(hint)
-        };
+    pub(crate) fn from_fault(fault: Fault, skill: &Skill) -> Self {
+        let limit = |code, key| Self::new(code, &fault).with_hint(skill.how_to_raise(key));
         match fault {
-            Fault::Fuel => limit(code::FUEL_EXHAUSTED, "fuel", limits.fuel),
-            Fault::Cpu => limit(code::CPU_LIMIT, "cpu_ms", limits.cpu.as_millis() as u64),
-            Fault::Memory => limit(code::MEMORY_LIMIT, "memory_kb", limits.memory_bytes >> 10),
-            Fault::TmpBytes => limit(code::DISK_LIMIT, "tmp_kb", limits.tmp_bytes >> 10),
-            Fault::TmpFiles => limit(code::DISK_LIMIT, "tmp_files", limits.tmp_files),
-            Fault::WriteBytes => limit(code::DISK_LIMIT, "write_kb", limits.write_bytes >> 10),
-            Fault::WriteFiles => limit(code::DISK_LIMIT, "write_files", limits.write_files),
-            Fault::NetworkBytes => limit(code::NETWORK_LIMIT, "network_kb", limits.network_bytes >> 10),
-            Fault::Requests => limit(code::NETWORK_LIMIT, "requests", limits.requests),
-            Fault::Output => limit(code::OUTPUT_LIMIT, "output_kb", limits.output_bytes >> 10),
+            Fault::Fuel => limit(code::FUEL_EXHAUSTED, "fuel"),
+            Fault::Cpu => limit(code::CPU_LIMIT, "cpu_ms"),
+            Fault::Memory => limit(code::MEMORY_LIMIT, "memory_kb"),
+            Fault::TmpBytes => limit(code::DISK_LIMIT, "tmp_kb"),
+            Fault::TmpFiles => limit(code::DISK_LIMIT, "tmp_files"),
+            Fault::WriteBytes => limit(code::DISK_LIMIT, "write_kb"),
+            Fault::WriteFiles => limit(code::DISK_LIMIT, "write_files"),
+            Fault::NetworkBytes => limit(code::NETWORK_LIMIT, "network_kb"),
+            Fault::Requests => limit(code::NETWORK_LIMIT, "requests"),
+            Fault::Output => limit(code::OUTPUT_LIMIT, "output_kb"),
+            Fault::Timeout => limit(code::TIMEOUT, "timeout_ms"),
             Fault::Handles => Self::new(code::MEMORY_LIMIT, fault),
-            Fault::Timeout => Self::timeout(),
             Fault::Cancelled => Self::cancelled(),
             Fault::Crashed(_) => Self::new(code::CRASHED, fault),
             Fault::InvalidInput(_) => Self::new(code::INVALID_INPUT, fault),
@@ -147,11 +146,6 @@ impl Error {
                 }
             }
         }
-    }
-
-    pub(crate) fn timeout() -> Self {
-        Self::new(code::TIMEOUT, Fault::Timeout)
-            .with_hint("raise `constraints.timeout_ms` in the manifest".to_owned())
     }
 
     pub(crate) fn cancelled() -> Self {

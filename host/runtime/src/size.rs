@@ -19,6 +19,14 @@ pub(crate) fn fits(value: &Value, bytes: u64) -> bool {
     check(value, bytes).is_ok()
 }
 
+pub(crate) fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
 fn spend(value: &Value, left: &mut u64, depth: usize) -> Result<(), Excess> {
     let take = |left: &mut u64, bytes: usize| {
         left.checked_sub(bytes as u64).map(|rest| *left = rest).ok_or(Excess::Size)

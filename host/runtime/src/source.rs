@@ -240,6 +240,13 @@ impl<'de, Short: Deserialize<'de>, Long: Deserialize<'de>> Deserialize<'de> for 
     }
 }
 
+/// A key whose entries have all been commented out is as good as absent.
+pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
 /// Reads either form of a value into its long one.
 pub(crate) fn either<
     'de,

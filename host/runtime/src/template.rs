@@ -16,7 +16,8 @@ enum Part {
 pub(crate) struct Template(Vec<Part>);
 
 impl Template {
-    pub(crate) fn parse(mut text: &str) -> Result<Self, String> {
+    /// `roots` are the names that the data will have.
+    pub(crate) fn parse(mut text: &str, roots: &[&str]) -> Result<Self, String> {
         let mut parts = Vec::new();
         while let Some((before, rest)) = text.split_once("{{") {
             let (expression, after) = rest.split_once("}}").ok_or("`{{` is never closed by `}}`")?;
@@ -27,6 +28,13 @@ impl Template {
             let lookup = jmespath::compile(expression);
             let lookup =
                 lookup.map_err(|error| format!("`{expression}` is not JMESPath: {}", error.reason))?;
+            let root = expression
+                .split(['.', '[', ' '])
+                .next()
+                .filter(|root| crate::is_valid_name(root) && !roots.contains(root));
+            if let Some(root) = root {
+                return Err(crate::source::unknown("value", root, roots.iter().copied()));
+            }
             parts.extend([Part::Text(before.into()), Part::Lookup(lookup)]);
             text = after;
         }
@@ -70,14 +78,14 @@ mod tests {
 
         #[test]
         fn data_is_never_evaluated(before in "[a-z }]{0,6}", value in "(\\{\\{ input.b \\}\\}|[a-z{}]){0,5}") {
-            let template = Template::parse(&format!("{before}{{{{ input.a }}}}!")).unwrap();
+            let template = Template::parse(&format!("{before}{{{{ input.a }}}}!"), &["input"]).unwrap();
             let rendered = template.render(&json!({"input": {"a": value, "b": "leaked"}}), str::to_owned);
             prop_assert_eq!(rendered, Ok(format!("{before}{value}!")));
         }
 
         #[test]
         fn text_without_braces_is_kept(text in "(\\{\\{|\\}\\}|[a.\\[\\]'é ]){0,10}") {
-            let parsed = Template::parse(&text);
+            let parsed = Template::parse(&text, &["a"]);
             if !text.contains("{{") {
                 prop_assert_eq!(parsed.unwrap().outline("*"), text);
             }

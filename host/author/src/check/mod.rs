@@ -54,6 +54,14 @@ pub async fn check(host: &Host, skill: &Skill) -> Vec<Finding> {
             ));
         }
     }
+    if manifest.constraints.retry.max_attempts > 1 && !skill.is_idempotent() {
+        warnings.push(
+            skill.problem_at(
+                "/constraints/retry",
+                "it is never retried, as it writes and is not `idempotent`",
+            ),
+        );
+    }
     warnings.extend(differing_enums(skill));
     let graded = [
         (Severity::Error, errors.collect()),

@@ -28,7 +28,7 @@ impl Rig {
 
     pub(super) async fn call(&self, skill: &Skill, case: &TestCase) -> Result<CallResult> {
         let scratch = tempfile::tempdir().map_err(at(&std::env::temp_dir()))?;
-        let mut builder = self.builder.clone().config(self.config(scratch.path())?).allow_net("*");
+        let mut builder = self.builder.clone().config(self.config(scratch.path())?);
         // A skill that it calls may need a folder too.
         let asked: BTreeSet<_> =
             self.catalog.all_versions().flat_map(|skill| skill.manifest().permissions.dirs.keys()).collect();
@@ -50,7 +50,6 @@ impl Rig {
             .iter()
             .map(|reply| Ok((reply.url.parse::<Url>().map_err(at(reply.url.as_ref()))?, reply.clone())));
         let replies = replies.collect::<Result<Vec<_>>>()?;
-        let builder = replies.iter().filter_map(|(url, _)| url.host_str()).fold(builder, Builder::allow_net);
         let host = builder.recorded_network(replay(replies)).build().await?;
 
         let input = if case.input.is_null() { json!({}) } else { case.input.clone() };

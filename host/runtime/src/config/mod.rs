@@ -12,7 +12,7 @@ use skillcell_sandbox::Access;
 pub use home::Home;
 pub(crate) use policy::{Link, Policy};
 
-use crate::source::Either;
+use crate::source::{Either, or_default};
 use crate::{Problem, Quota, Source};
 
 /// What the operator grants and decides. docs/config.md describes every key.
@@ -21,19 +21,29 @@ use crate::{Problem, Quota, Source};
 #[non_exhaustive]
 #[allow(missing_docs, reason = "docs/config.md is the reference")]
 pub struct Config {
+    #[serde(deserialize_with = "or_default")]
     pub skills: Vec<PathBuf>,
     #[serde(deserialize_with = "dir_grants")]
     pub dirs: BTreeMap<String, DirGrant>,
+    #[serde(deserialize_with = "or_default")]
     pub network: NetworkConfig,
+    #[serde(deserialize_with = "or_default")]
     pub limits: Quota,
+    #[serde(deserialize_with = "or_default")]
     pub secrets: BTreeMap<String, SecretConfig>,
+    #[serde(deserialize_with = "or_default")]
     pub approvals: BTreeMap<String, Approval>,
     /// For each skill, what `wasi:config` returns.
+    #[serde(deserialize_with = "or_default")]
     pub config: BTreeMap<String, BTreeMap<String, String>>,
+    #[serde(deserialize_with = "or_default")]
     pub callbacks: Vec<String>,
+    #[serde(deserialize_with = "or_default")]
     pub selector: SelectorConfig,
     pub model: Option<ModelConfig>,
+    #[serde(deserialize_with = "or_default")]
     pub tokens: BTreeMap<String, TokenConfig>,
+    #[serde(deserialize_with = "or_default")]
     pub server: ServerConfig,
     /// The file that this came from.
     #[serde(skip)]
@@ -57,7 +67,7 @@ impl From<String> for DirGrant {
 }
 
 fn dir_grants<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, DirGrant>, D::Error> {
-    let grants = BTreeMap::<String, Either<String, DirGrant>>::deserialize(deserializer)?;
+    let grants: BTreeMap<String, Either<String, DirGrant>> = or_default(deserializer)?;
     Ok(grants.into_iter().map(|(name, grant)| (name, grant.long())).collect())
 }
 
@@ -66,6 +76,7 @@ fn dir_grants<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<Str
 #[serde(default, deny_unknown_fields)]
 #[allow(missing_docs, reason = "docs/config.md is the reference")]
 pub struct NetworkConfig {
+    #[serde(deserialize_with = "or_default")]
     pub allow: Vec<String>,
     pub proxy: Option<String>,
     pub no_proxy: Vec<String>,

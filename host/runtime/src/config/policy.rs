@@ -74,10 +74,19 @@ fn masks(setup: &Setup, config: &Config, tmp_root: &Path) -> Vec<(PathBuf, Mask)
     // The user's own home is masked also for a host that does not use it.
     let homes: Vec<_> =
         [setup.home.clone(), Home::of_user(), Home::platform()].into_iter().flatten().collect();
+    let configs = || setup.protected.iter().chain([config]);
     let own = homes.iter().flat_map(Home::folders).chain(&setup.cache_dir).chain(&setup.config_file);
-    let hidden =
-        own.chain(config.secret_files()).cloned().chain([tmp_root.into()]).map(|path| (path, Mask::Hidden));
-    let code = setup.skills_dirs.iter().chain(&config.skills).chain(&setup.unnamed_dir).chain(&setup.python);
+    let hidden = own
+        .chain(configs().flat_map(Config::secret_files))
+        .cloned()
+        .chain([tmp_root.into()])
+        .map(|path| (path, Mask::Hidden));
+    let code = setup
+        .skills_dirs
+        .iter()
+        .chain(configs().flat_map(|config| &config.skills))
+        .chain(&setup.unnamed_dir)
+        .chain(&setup.python);
     hidden.chain(code.chain(&config.network.ca_file).map(|path| (path.clone(), Mask::ReadOnly))).collect()
 }
 

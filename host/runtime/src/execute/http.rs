@@ -1,6 +1,6 @@
 //! The `http` implementation type: one request, under the same rules as a guest's.
 
-use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
+use http::header::{ACCEPT, CONTENT_TYPE, LOCATION, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use http_body_util::BodyExt;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -31,7 +31,7 @@ impl Endpoint {
             .endpoint
             .as_ref()
             .ok_or_else(|| at("/implementation", "an `http` skill needs an `endpoint`"))?;
-        let url = Template::parse(text).map_err(|reason| at(KEY, reason))?;
+        let url = Template::parse(text, &["input"]).map_err(|reason| at(KEY, reason))?;
         let outline = Url::parse(&url.outline("*"))
             .map_err(|error| at(KEY, format_args!("this is not a URL: {error}")))?;
         let address = &outline[..url::Position::AfterPath];
@@ -49,9 +49,14 @@ impl Endpoint {
         let invalid = |reason| {
             Error::new(code::INVALID_INPUT, format_args!("the endpoint can't be filled in: {reason}"))
         };
-        let url = self
-            .url
-            .render(&json!({"input": input}), |value| utf8_percent_encode(value, RESERVED).to_string());
+        let data = json!({"input": input});
+        // Such a value would drop its segment, and turn a request for one item into one for all.
+        let marked =
+            self.url.render(&data, |value| if matches!(value, "" | "." | "..") { "\0" } else { "x" }.into());
+        if marked.is_ok_and(|url| url.split('?').next().is_some_and(|path| path.contains('\0'))) {
+            return Err(invalid("a value in its path is empty, `.` or `..`".into()));
+        }
+        let url = self.url.render(&data, |value| utf8_percent_encode(value, RESERVED).to_string());
         let mut url: Url =
             url.map_err(invalid)?.parse().map_err(|error: url::ParseError| invalid(error.to_string()))?;
         let mut headers =
@@ -81,7 +86,7 @@ impl Endpoint {
 
     async fn exchange(&self, input: &Value, attempt: &Attempt<'_>) -> Result<Value, Error> {
         let failed = |error| match error {
-            HttpError::Limit(fault) => Error::from_fault(fault, &attempt.limits),
+            HttpError::Limit(fault) => Error::from_fault(fault, &attempt.frame.skill),
             HttpError::Connect(_) | HttpError::Broken(_) => {
                 Error::new(code::UNAVAILABLE, format_args!("{}: {error}", self.rule))
             }
@@ -94,7 +99,7 @@ impl Endpoint {
             traffic.send(self.method.clone(), url, headers, body.into()).await.map_err(failed)?.into_parts();
         let body = body.collect().await.map_err(failed)?.to_bytes();
         if body.len() as u64 > attempt.limits.output_bytes {
-            return Err(Error::from_fault(skillcell_sandbox::Fault::Output, &attempt.limits));
+            return Err(Error::from_fault(skillcell_sandbox::Fault::Output, &attempt.frame.skill));
         }
         let text = String::from_utf8_lossy(&body);
         let text = text.trim_start_matches('\u{feff}');
@@ -110,9 +115,10 @@ impl Endpoint {
         });
         let code =
             named.map(|declared| declared.code.clone()).unwrap_or_else(|| code_for(head.status).into());
+        let location = head.headers.get(LOCATION).and_then(|value| value.to_str().ok());
         let wait = head.headers.get(RETRY_AFTER).and_then(|value| retry_after(value.to_str().ok()?));
         Err(Error {
-            details: Some(json!({"status": head.status.as_u16(), "body": json}).into()),
+            details: Some(json!({"status": head.status.as_u16(), "body": json, "location": location}).into()),
             retry_after_ms: wait.map(|wait| wait.as_millis().try_into().unwrap_or(u32::MAX)),
             ..Error::new(
                 code,

@@ -49,6 +49,6 @@ impl Execute for Wasm {
             services: Some(frame.clone()),
         };
         let outcome = cell.run(&self.0, input).await;
-        (outcome.result.map_err(|fault| Error::from_fault(fault, &frame.skill.limits)), outcome.usage)
+        (outcome.result.map_err(|fault| Error::from_fault(fault, &frame.skill)), outcome.usage)
     }
 }

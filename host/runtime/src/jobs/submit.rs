@@ -105,7 +105,7 @@ fn check_options(frame: &Frame) -> Result<(), Error> {
 
 fn describe(frame: &Frame, input: &Value, needs_approval: bool, patience: Option<Duration>) -> Row {
     let (skill, request) = (&frame.skill, &frame.request);
-    let mut identity = json!([skill.name(), input, request.context]);
+    let mut identity = json!([skill.name(), input, request.context, request.callback]);
     // The host injects a new trace id into each repeat of a call.
     if identity[1]["trace_id"] == json!(request.trace_id)
         && let Some(fields) = identity[1].as_object_mut()

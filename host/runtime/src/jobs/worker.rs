@@ -1,8 +1,8 @@
-//! What a long-lived host does for jobs: runs queued ones, delivers callbacks, deletes old ones.
+//! What a long-lived host does for jobs: runs queued ones and delivers callbacks.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Method};
@@ -15,7 +15,6 @@ use crate::{Caller, Error, Host, JobState};
 const CALLBACK_TIMEOUT: Duration = Duration::from_secs(4);
 /// With the growing pauses, that is about half an hour.
 const CALLBACK_TRIES: i64 = 10;
-const CLEANING_INTERVAL: Duration = Duration::from_secs(3600);
 
 impl Shared {
     pub(super) fn is_worker(&self) -> bool {
@@ -45,11 +44,10 @@ impl Shared {
 
 impl Host {
     /// Serves the store until the future is dropped: runs jobs that another process approved or that a
-    /// crash interrupted, posts results to callbacks, and deletes jobs after a week.
+    /// crash interrupted, and posts results to callbacks.
     pub async fn work(&self) {
-        let mut cleaned: Option<Instant> = None;
         loop {
-            if let Err(error) = self.work_once(&mut cleaned).await {
+            if let Err(error) = self.work_once().await {
                 tracing::warn!("{error}");
                 tokio::time::sleep(POLL * 20).await;
             }
@@ -57,13 +55,11 @@ impl Host {
         }
     }
 
-    async fn work_once(&self, cleaned: &mut Option<Instant>) -> Result<(), Error> {
+    async fn work_once(&self) -> Result<(), Error> {
         let store = self.0.store().await?;
-        if cleaned.is_none_or(|cleaned| cleaned.elapsed() > CLEANING_INTERVAL) {
+        if !self.0.is_worker() {
             store.set_worker(true).await?;
             self.0.is_worker.store(true, Relaxed);
-            store.delete_expired().await?;
-            *cleaned = Some(Instant::now());
         }
         self.settle().await?;
         for job in store.queued().await? {

@@ -6,6 +6,7 @@ use semver::Version;
 use skillcell_sandbox::Rule;
 
 use super::{ImplementationType, Manifest};
+use crate::code;
 use crate::execute::Endpoint;
 use crate::schema::{Author, Schema};
 use crate::source::{Misplaced, at, child, unknown};
@@ -61,6 +62,11 @@ impl Manifest {
         )?;
         self.implementation.check()?;
         self.check_constraints()?;
+        require(
+            !self.side_effects.transactional,
+            "/side_effects/transactional",
+            "only a workflow can be transactional",
+        )?;
         for name in self.permissions.dirs.keys() {
             let pointer = child("/permissions/dirs", name);
             require(
@@ -99,7 +105,12 @@ impl Manifest {
             rule.secret.clone_from(&asked.secret);
             rules.push(rule);
         }
-        let lock = self.side_effects.lock.as_deref().map(Template::parse).transpose();
+        let lock = self
+            .side_effects
+            .lock
+            .as_deref()
+            .map(|text| Template::parse(text, &["input", "context"]))
+            .transpose();
         let lock = lock.map_err(|reason| at("/side_effects/lock", reason))?;
         Ok(Checked {
             version: version(self.version.as_deref().unwrap_or("1"))?,
@@ -141,6 +152,12 @@ impl Manifest {
             let well_formed =
                 tail.is_some_and(|tail| (1..64).contains(&tail.len()) && tail.bytes().all(plain));
             require(well_formed, &pointer, "a code is in capitals and starts with BUSI_, INFRA_ or SKILL_")?;
+            let is_ending = [code::TIMEOUT, code::CANCELLED].contains(&&*declared.code);
+            require(
+                !is_ending || declared.on_error.is_none(),
+                &pointer,
+                "no skill can be called once the time is up; use `fallback`",
+            )?;
             let first = self.error_codes.iter().position(|other| other.code == declared.code) == Some(index);
             require(first, &pointer, "this code is declared twice")?;
             require(

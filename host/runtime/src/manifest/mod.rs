@@ -16,7 +16,7 @@ pub use implementation::{Implementation, ImplementationType};
 pub use quota::Quota;
 
 use crate::Context;
-use crate::source::{Either, either};
+use crate::source::{Either, either, or_default};
 
 /// What a skill says about itself, and asks for. docs/manifest.md describes every key.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -28,13 +28,13 @@ pub struct Manifest {
     pub description: String,
     pub version: Option<String>,
     pub category: Option<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub tags: Vec<String>,
     #[serde(default)]
     pub tier: Tier,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub examples: Vec<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub triggers: Vec<String>,
     pub input_schema: Option<Value>,
     pub output_schema: Option<Value>,
@@ -42,15 +42,15 @@ pub struct Manifest {
     pub non_null_fields: Vec<String>,
     #[serde(default)]
     pub implementation: Implementation,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub permissions: Permissions,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub constraints: Constraints,
     #[serde(default, deserialize_with = "either::<_, Vec<Effect>, _>")]
     pub side_effects: SideEffects,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub error_codes: Vec<ErrorCode>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub test_cases: Vec<TestCase>,
 }
 

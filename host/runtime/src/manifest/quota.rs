@@ -17,6 +17,8 @@ macro_rules! quota {
         }
 
         impl Quota {
+            pub(crate) const UNBOUNDED: Self = Self { $($key: Some(u64::MAX),)* };
+
             /// Every limit as it is enforced: asked for or the default, and under the ceiling.
             pub(crate) fn under(self, ceilings: &Self) -> Self {
                 Self { $($key: Some(self.$key.unwrap_or($default).min(ceilings.$key.unwrap_or($ceiling))),)* }

@@ -113,7 +113,7 @@ fn classify(frame: &Frame, mut error: Error, limit_met: Option<Fault>, denial: O
         return error;
     }
     let cause = match (limit_met, denial) {
-        (Some(limit), _) => Error::from_fault(limit, &frame.skill.limits),
+        (Some(limit), _) => Error::from_fault(limit, &frame.skill),
         (None, Some(denial)) => {
             Error::new(code::PERMISSION_DENIED, format_args!("{} was denied", denial.target))
                 .with_hint(denial.hint.clone())

@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::Value;
-use skillcell_sandbox::{Budget, Denial, DenialKind, Failure, Grants, Journal, Services};
+use skillcell_sandbox::{Budget, Denial, DenialKind, Failure, Fault, Grants, Journal, Services};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Cause;
@@ -75,8 +75,11 @@ impl Frame {
 
     /// Waits for `work`, unless the call is cancelled or out of time first.
     pub(crate) async fn within_deadline<T>(&self, work: impl Future<Output = T>) -> Result<T, Error> {
-        let timed =
-            async { tokio::time::timeout_at(self.deadline.into(), work).await.map_err(|_| Error::timeout()) };
+        let timed = async {
+            tokio::time::timeout_at(self.deadline.into(), work)
+                .await
+                .map_err(|_| Error::from_fault(Fault::Timeout, &self.skill))
+        };
         match &self.request.cancel {
             Some(cancel) => {
                 cancel.run_until_cancelled(timed).await.unwrap_or_else(|| Err(Error::cancelled()))
@@ -122,7 +125,7 @@ impl Frame {
         else {
             let target = clip(skill.clone(), 100);
             let hint = format!(
-                "add `permissions: {{skills: [{}]}}` to the manifest",
+                "add `{}` to `permissions.skills` in the manifest",
                 if is_valid_name(name) { name } else { "NAME" }
             );
             let error = Error::new(

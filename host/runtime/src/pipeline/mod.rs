@@ -117,10 +117,7 @@ fn check_input(skill: &Skill, loaded: &Loaded, input: &mut Value, request: &Requ
             code::INVALID_INPUT,
             format_args!("the input is over the limit of {} KiB", limit >> 10),
         )
-        .with_hint(
-            "raise `constraints.quota.input_kb` in the manifest, or pass a file in a granted folder"
-                .to_owned(),
-        ),
+        .with_hint(skill.how_to_raise("input_kb")),
         Excess::Depth => {
             Error::new(code::INVALID_INPUT, format_args!("the input is nested over {MAX_DEPTH} levels deep"))
         }
@@ -151,9 +148,8 @@ fn authorise(skill: &Skill, cause: &Cause) -> Result<(), Error> {
 }
 
 fn check_output(frame: &Frame, output: &Value) -> Result<(), Error> {
-    let limits = &frame.skill.limits;
-    size::check(output, limits.output_bytes).map_err(|excess| match excess {
-        Excess::Size => Error::from_fault(Fault::Output, limits),
+    size::check(output, frame.skill.limits.output_bytes).map_err(|excess| match excess {
+        Excess::Size => Error::from_fault(Fault::Output, &frame.skill),
         Excess::Depth => {
             Error::new(code::OUTPUT_LIMIT, format_args!("the output is nested over {MAX_DEPTH} levels deep"))
         }

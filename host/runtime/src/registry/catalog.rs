@@ -76,6 +76,17 @@ impl Catalog {
             if let Some((pointer, name)) = missing {
                 return Err(definition.problem(&pointer, unknown("skill", name, known())));
             }
+            // A folder that nobody named must not get to run under another skill's approval.
+            let is_stranger =
+                |name: &str| claimed.get(name).is_some_and(|versions| versions[0].origin == Origin::Unnamed);
+            if let Some((pointer, name)) = references(definition)
+                .find(|(_, name)| definition.origin != Origin::Unnamed && is_stranger(name))
+            {
+                return Err(definition.problem(
+                    &pointer,
+                    format_args!("`{name}` is only in a folder that nobody named; pass `--skills ./skills`"),
+                ));
+            }
             let effects = Effects::derive(definition, |name| claimed.get(name).map_or(&[], Vec::as_slice));
             if definition.manifest.constraints.cache_ttl_ms > 0
                 && (!effects.writes.is_empty() || effects.uses_folders())
@@ -163,6 +174,10 @@ impl Catalog {
             version.strip_prefix(pin).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
         versions.iter().find(|skill| pin.is_none_or(|pin| is_pinned(skill.version(), pin))).ok_or_else(|| {
+            if let Some(problem) = self.problems.iter().find(|problem| problem.skill.as_deref() == Some(name))
+            {
+                return Error::new(code::LOAD_FAILED, problem);
+            }
             let known = versions.iter().map(|skill| skill.version()).collect::<Vec<_>>().join(", ");
             Error::new(code::NOT_FOUND, format_args!("there is no `{}`", clip(wanted.into(), 100)))
                 .with_hint(format!("its versions are {known}"))

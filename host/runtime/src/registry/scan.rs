@@ -151,6 +151,16 @@ fn has_extension(name: &Path, extensions: &[&str]) -> bool {
         .is_some_and(|extension| extensions.iter().any(|known| extension.eq_ignore_ascii_case(known)))
 }
 
+/// The name in a manifest that may not even be YAML.
+fn declared_name(source: &Source) -> Option<String> {
+    let name =
+        source.text.lines().find_map(|line| line.trim_start_matches('\u{feff}').strip_prefix("name:"))?;
+    name.split('#')
+        .next()
+        .map(|name| name.trim().trim_matches(['"', '\'']).to_owned())
+        .filter(|name| crate::is_valid_name(name))
+}
+
 /// `a/../b.wasm` as `b.wasm`.
 fn without_dots(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut plain, component| {
@@ -230,10 +240,7 @@ impl Reader<'_> {
 
     fn manifest(&mut self, name: &Path, default_file: &Path) -> Result<Arc<Definition>, Problem> {
         let source = self.folder.source(name)?;
-        let named = |problem| Problem {
-            skill: source.parse::<Value>().ok().and_then(|yaml| Some(yaml["name"].as_str()?.into())),
-            ..problem
-        };
+        let named = |problem| Problem { skill: declared_name(&source), ..problem };
         let manifest: Manifest = source.parse().map_err(named)?;
         let file = manifest.implementation.file.as_deref().map_or(default_file, Path::new);
         let file = without_dots(&name.with_file_name(file));

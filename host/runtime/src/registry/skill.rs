@@ -59,6 +59,22 @@ impl Skill {
         self.grants.get_or_init(|| self.policy.grants(&self.definition, &[self.definition.link()]).into())
     }
 
+    /// The hint for a call that has met the limit `key`.
+    pub(crate) fn how_to_raise(&self, key: &str) -> String {
+        let constraints = &self.manifest().constraints;
+        let asked =
+            Quota { timeout_ms: constraints.timeout_ms, ..constraints.quota }.under(&Quota::UNBOUNDED);
+        let (asked, enforced) = (json!(asked)[key].take(), json!(self.quota)[key].take());
+        match key {
+            _ if asked != enforced => format!("raise `limits.{key}` in the config; it is {enforced} now"),
+            _ if self.origin() == Origin::Standard => {
+                format!("this standard skill's `{key}` is {enforced}; give it a smaller task")
+            }
+            "timeout_ms" => format!("raise `constraints.{key}` in the manifest; it is {enforced} now"),
+            _ => format!("raise `constraints.quota.{key}` in the manifest; it is {enforced} now"),
+        }
+    }
+
     /// Its name.
     pub fn name(&self) -> &str {
         &self.definition.manifest.name
@@ -123,10 +139,19 @@ impl Skill {
 
     /// The schema of what a caller passes, which leaves out the injected properties.
     pub fn input_schema(&self) -> Value {
+        self.whole_input_schema().map_or_else(|| json!({}), crate::schema::without_injected)
+    }
+
+    fn whole_input_schema(&self) -> Option<&Value> {
         let written = self.definition.checked.input.as_ref().map(|schema| schema.json());
-        written
-            .or_else(|| self.definition.own_schema("input"))
-            .map_or_else(|| json!({}), crate::schema::without_injected)
+        written.or_else(|| self.definition.own_schema("input"))
+    }
+
+    /// Whether one of its input's properties has `keyword`.
+    pub fn has_input_keyword(&self, keyword: &str) -> bool {
+        let properties = self.whole_input_schema().and_then(|schema| schema["properties"].as_object());
+        properties
+            .is_some_and(|properties| properties.values().any(|property| property.get(keyword).is_some()))
     }
 
     /// The schema of its output, if it has one.

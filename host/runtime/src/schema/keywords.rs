@@ -47,7 +47,8 @@ pub(super) struct Found {
     pub(super) defaults: bool,
     pub(super) sensitive: bool,
     /// Where each `$ref` stands.
-    references: Vec<String>,
+    pub(super) references: Vec<String>,
+    pub(super) choices: bool,
 }
 
 fn keywords() -> impl Iterator<Item = &'static str> {
@@ -87,6 +88,7 @@ fn visit(schema: &mut Value, pointer: &str, author: Author, found: &mut Found) -
     }
     for (key, value) in fields {
         let here = || child(pointer, key);
+        found.choices |= key == "anyOf" || key == "oneOf";
         match (key.as_str(), value) {
             ("default", _) => found.defaults = true,
             ("sensitive" | "injected", value) if !value.is_boolean() => {

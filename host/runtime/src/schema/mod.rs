@@ -18,6 +18,8 @@ pub use shape::Shape;
 const MAX_REPORTED_FIELDS: usize = 10;
 /// Collecting every fault of a larger value could cost far more than the value itself.
 const MAX_EXPLAINED_BYTES: u64 = 64 << 10;
+/// Explaining a fault tries every alternative at every level, which multiplies with depth.
+const MAX_EXPLAINED_DEPTH: usize = 8;
 const MAX_PATTERN_BYTES: usize = 2 << 20;
 
 /// Who wrote a schema. A person's is searched for slips of the pen.
@@ -34,6 +36,8 @@ pub(crate) struct Schema {
     injected: Vec<String>,
     has_defaults: bool,
     has_sensitive: bool,
+    /// Whether alternatives can recur through a `$ref`.
+    has_nested_choices: bool,
 }
 
 impl Schema {
@@ -57,7 +61,14 @@ impl Schema {
             .filter(|(_, schema)| schema["injected"] == true)
             .map(|(name, _)| name.clone())
             .collect();
-        Ok(Self { json, validator, injected, has_defaults: found.defaults, has_sensitive: found.sensitive })
+        Ok(Self {
+            json,
+            validator,
+            injected,
+            has_defaults: found.defaults,
+            has_sensitive: found.sensitive,
+            has_nested_choices: found.choices && !found.references.is_empty(),
+        })
     }
 
     pub(crate) fn json(&self) -> &Value {
@@ -101,7 +112,7 @@ impl Schema {
     /// Fills in defaults, converts what has only one meaning, and validates. Valid input is never converted.
     pub(crate) fn admit(&self, input: &mut Value) -> Result<(), Error> {
         let shape = || Shape::of(&self.json);
-        if self.has_defaults {
+        if self.has_defaults || normalise::has_whole_float(input) {
             normalise::fill(&shape(), input);
         }
         if self.validator.is_valid(input) {
@@ -125,11 +136,17 @@ impl Schema {
         what: &str,
         ambiguous: &[FieldError],
     ) -> Result<(), Error> {
-        let Err(first) = self.validator.validate(value) else { return Ok(()) };
+        if self.validator.is_valid(value) {
+            return Ok(());
+        } else if self.has_nested_choices && crate::size::depth(value) > MAX_EXPLAINED_DEPTH {
+            let reason = "it does not match the schema, and is nested too deeply to say where".to_owned();
+            let error = Error::new(code, format_args!("{what} is not valid: {reason}"));
+            return Err(Error { fields: vec![FieldError { field: String::new(), reason }], ..error });
+        }
         let faults: Vec<_> = if crate::size::fits(value, MAX_EXPLAINED_BYTES) {
             self.validator.iter_errors(value).take(MAX_REPORTED_FIELDS).collect()
         } else {
-            vec![first]
+            Vec::from_iter(self.validator.validate(value).err())
         };
         let explained = |fault| {
             let fault = self.describe(fault);

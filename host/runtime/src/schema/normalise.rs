@@ -30,14 +30,30 @@ pub(super) fn open_arguments(shape: Shape, input: &mut Value) {
     }
 }
 
+pub(super) fn has_whole_float(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_whole_float),
+        Value::Object(fields) => fields.values().any(has_whole_float),
+        _ => value.is_f64() && value.as_f64().is_some_and(|float| float.fract() == 0.0),
+    }
+}
+
+/// Adds defaults, and turns `2.0` into `2` for an integer: the schema takes both, but few languages do.
 pub(super) fn fill(shape: &Shape, value: &mut Value) {
     match value {
         _ if shape.is_open() => {}
+        Value::Number(float) if float.is_f64() && shape.has_type("integer") && !shape.has_type("number") => {
+            // One that has lost digits becomes text, which the schema then refuses.
+            let whole = float
+                .as_f64()
+                .and_then(|float| number::finish(float, Wanted { whole: true, percent_points: true }));
+            *value = whole.unwrap_or_else(|| float.to_string().into());
+        }
         Value::Object(fields) if !shape.has_rival_objects() => {
             // A default is not itself filled in, or a recursive schema would never end.
             fields
                 .iter_mut()
-                .filter(|(_, field)| is_container(field))
+                .filter(|(_, field)| field.is_object() || field.is_array() || field.is_f64())
                 .for_each(|(name, field)| fill(&shape.property(name), field));
             for name in shape.property_names() {
                 if !fields.contains_key(name)
@@ -50,10 +66,6 @@ pub(super) fn fill(shape: &Shape, value: &mut Value) {
         Value::Array(items) => each_item(shape, items, |shape, _, item| fill(shape, item)),
         _ => {}
     }
-}
-
-fn is_container(value: &Value) -> bool {
-    value.is_object() || value.is_array()
 }
 
 fn each_item(shape: &Shape, items: &mut [Value], mut visit: impl FnMut(&Shape, usize, &mut Value)) {
@@ -153,9 +165,13 @@ fn wanted(shape: &Shape, name: &str) -> Wanted {
     let maximum = shape.all("maximum").chain(shape.all("exclusiveMaximum")).find_map(Value::as_f64);
     let says = |text: &str, words: &[&str]| words.iter().any(|word| text.to_lowercase().contains(word));
     let described = |words| shape.all("description").filter_map(Value::as_str).any(|text| says(text, words));
-    let is_fraction =
-        maximum.is_some_and(|maximum| maximum <= 1.0) || described(&["fraction", "0 to 1,", "0.", "小数"]);
-    let is_percentage =
-        maximum == Some(100.0) || says(name, &["percent", "pct"]) || described(&["percent", "百分"]);
-    Wanted { whole, percent_points: whole || is_percentage && !is_fraction }
+    let is_percentage = match maximum {
+        Some(..=1.0) => false,
+        Some(100.0) => true,
+        _ => {
+            (says(name, &["percent", "pct"]) || described(&["percent", "百分"]))
+                && !described(&["fraction", "小数"])
+        }
+    };
+    Wanted { whole, percent_points: whole || is_percentage }
 }

@@ -50,6 +50,10 @@ pub(super) fn read(text: &str, wanted: Wanted) -> Reading {
     if !bare.starts_with(|first: char| first.is_ascii_digit() || first == '.') {
         return Ok(None);
     }
+    // Where people write euros, the comma is as likely to be the decimal mark.
+    if is_euro && bare.split_once(',').is_some_and(|(whole, rest)| rest.len() == 3 && !whole.contains('.')) {
+        return Err(UNCLEAR_MARK);
+    }
     let sign = if negative { "-" } else { "" };
     if bare.contains(['e', 'E']) {
         return Ok(format!("{sign}{bare}")
@@ -69,7 +73,7 @@ pub(super) fn read(text: &str, wanted: Wanted) -> Reading {
     Ok(format!("{sign}0{whole}.{fraction}0e{power}").parse().ok().and_then(|float| finish(float, wanted)))
 }
 
-fn finish(float: f64, wanted: Wanted) -> Option<Value> {
+pub(super) fn finish(float: f64, wanted: Wanted) -> Option<Value> {
     let is_whole = float.fract() == 0.0 && float.abs() < (1u64 << 53) as f64;
     if is_whole {
         Some((float as i64).into())
@@ -136,9 +140,14 @@ mod tests {
 
     #[test]
     fn unclear_numbers_are_left() {
-        for (text, wanted) in
-            [("1,2", NUMBER), ("0,200", NUMBER), ("12,34,5", NUMBER), ("€1.200", NUMBER), ("1.000", INTEGER)]
-        {
+        for (text, wanted) in [
+            ("1,2", NUMBER),
+            ("0,200", NUMBER),
+            ("12,34,5", NUMBER),
+            ("€1.200", NUMBER),
+            ("1,200 €", NUMBER),
+            ("1.000", INTEGER),
+        ] {
             assert_eq!(read(text, wanted), Err(UNCLEAR_MARK), "{text}");
         }
         for text in

@@ -196,7 +196,7 @@ impl Store {
         self.execute(sql, json!([job.id, job.runs])).await.map(drop)
     }
 
-    pub(crate) async fn delete_expired(&self) -> Result<(), Error> {
+    pub(super) async fn delete_expired(&self) -> Result<(), Error> {
         self.execute("DELETE FROM jobs WHERE state = 'done' AND expires_at <= $1", json!([now_ms()])).await?;
         self.execute("DELETE FROM runners WHERE alive_until < $1", json!([now_ms() - DAY_MS])).await.map(drop)
     }

@@ -28,6 +28,7 @@ use crate::{Error, new_secret_id};
 /// How soon another process's approval or cancellation is noticed.
 pub(crate) const POLL: Duration = Duration::from_millis(100);
 const HEARTBEAT: Duration = Duration::from_secs(1);
+const CLEANING_INTERVAL: Duration = Duration::from_secs(3600);
 /// A runner that has been silent for this long is taken for dead.
 const LEASE_MS: i64 = 5000;
 
@@ -71,6 +72,7 @@ impl Store {
             running: Mutex::default(),
         });
         store.beat().await?;
+        store.delete_expired().await?;
         tokio::spawn(Self::stay_alive(Arc::downgrade(&store)));
         Ok(store)
     }
@@ -103,6 +105,7 @@ impl Store {
 
     async fn stay_alive(store: Weak<Self>) {
         let mut last_beat = tokio::time::Instant::now();
+        let mut last_cleaning = last_beat;
         loop {
             tokio::time::sleep(POLL).await;
             let Some(store) = store.upgrade() else { return };
@@ -110,6 +113,10 @@ impl Store {
             if last_beat.elapsed() >= HEARTBEAT {
                 last_beat = tokio::time::Instant::now();
                 round = round.and(store.beat().await);
+            }
+            if last_cleaning.elapsed() >= CLEANING_INTERVAL {
+                last_cleaning = tokio::time::Instant::now();
+                round = round.and(store.delete_expired().await);
             }
             if let Err(error) = round {
                 tracing::warn!("{error}");

@@ -18,8 +18,8 @@ use super::paths::{Scratch, Spot, now, placeholder, run};
 use super::quota::Charged;
 use super::resolve::Intent;
 use super::{Access, Area, Place};
-use crate::Fault;
 use crate::state::State;
+use crate::{Fault, LogLevel};
 
 /// A listing holds all of a folder's names in host memory.
 const MAX_OPEN_LISTINGS: usize = 64;
@@ -375,7 +375,18 @@ impl HostDirectoryEntryStream for State {
         &mut self,
         listing: Resource<DirectoryEntryStream>,
     ) -> FsResult<Option<DirectoryEntry>> {
-        self.filesystem().read_directory_entry(listing).await
+        // To a guest's libc an error ends the listing, which would hide every later name.
+        loop {
+            match self.filesystem().read_directory_entry(Resource::new_borrow(listing.rep())).await {
+                Err(error) if matches!(error.downcast_ref(), Some(ErrorCode::IllegalByteSequence)) => {
+                    self.journal
+                        .log(LogLevel::Warn, "a file whose name is not UTF-8 was left out of a listing");
+                }
+                // The file was deleted while the folder was being read.
+                Err(error) if matches!(error.downcast_ref(), Some(ErrorCode::NoEntry)) => {}
+                entry => return entry,
+            }
+        }
     }
 
     fn drop(&mut self, listing: Resource<DirectoryEntryStream>) -> wasmtime::Result<()> {

@@ -139,15 +139,19 @@ impl State {
             Some(Err(hint)) => self.deny(Area::Outside, path, hint),
             // Language runtimes look for many optional files. Only trying to use one is worth a report.
             _ if intent == Intent::Probe => return ErrorCode::NoEntry.into(),
-            _ if plain => {
-                let access = if intent.changes() { "write" } else { "read" };
-                let hint = format!(
-                    "a skill sees only /tmp and its granted folders; to grant this one, add \
-                     `permissions: {{dirs: {{{name}: {access}}}}}` to the manifest and pass `--dir {name}=PATH`"
-                );
+            _ => {
+                let visible = self.grants.mounts.iter().filter(|mount| mount.granted.is_ok());
+                let mut hint = visible.fold("the skill sees only /tmp".to_owned(), |hint, mount| {
+                    format!("{hint} and /{}", mount.name)
+                });
+                if plain {
+                    let access = if intent.changes() { "write" } else { "read" };
+                    hint += &format!(
+                        "; to give it another folder, add `{name}: {access}` to `permissions.dirs` in the manifest and pass `--dir {name}=PATH`"
+                    );
+                }
                 self.deny(Area::Outside, path, hint)
             }
-            _ => self.deny(Area::Outside, path, "a skill sees only /tmp and its granted folders"),
         };
         if intent.changes() { ErrorCode::Access } else { ErrorCode::NoEntry }.into()
     }
@@ -180,7 +184,7 @@ impl State {
                 return Err(self.deny(
                     area,
                     path,
-                    format!("add `permissions: {{dirs: {{{name}: write}}}}` to the manifest"),
+                    format!("set `{name}: write` in `permissions.dirs` in the manifest"),
                 ));
             } else if *allowed == Access::Read {
                 return Err(self.deny(

@@ -32,7 +32,7 @@ pub struct NetworkOptions {
     pub extra_roots: Option<Vec<u8>>,
     /// Every secret. All are scrubbed from every response, whichever skill asked.
     pub secrets: Vec<Arc<Secret>>,
-    /// If set, no request leaves the process.
+    /// If set, no request leaves the process, and so only the manifest's rules apply.
     pub stand_in: Option<StandIn>,
 }
 

@@ -73,8 +73,9 @@ impl NetworkGrant {
         let refuse = |kind, hint| Err(denial(kind, method, url, hint));
         let allowed = || self.network.allow.iter().filter(|host| host.matches(url));
         // `*` opens the public internet. A private address has to be named.
-        let reach = if allowed().any(|host| !host.is_any()) { Reach::Anywhere } else { Reach::Public };
-        let on_list = allowed().next().is_some();
+        let is_named = self.network.stand_in.is_some() || allowed().any(|host| !host.is_any());
+        let reach = if is_named { Reach::Anywhere } else { Reach::Public };
+        let on_list = is_named || allowed().next().is_some();
         let needs_flag = |named: bool| {
             let private = literal_address(url).is_some_and(|address| !is_public(address));
             if private { reach == Reach::Public } else { !(on_list || named && self.accepts_named_hosts) }
@@ -91,7 +92,7 @@ impl NetworkGrant {
             let flag = if needs_flag(true) { format!(", and {}", allow_flag(url)) } else { String::new() };
             return refuse(
                 DenialKind::Network,
-                format!("add `permissions: {{network: [{rule}]}}` to the manifest{flag}"),
+                format!("add `{rule}` to `permissions.network` in the manifest{flag}"),
             );
         }
         if needs_flag(matching().any(|rule| rule.host.names_hosts())) {

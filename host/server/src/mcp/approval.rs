@@ -69,10 +69,7 @@ impl Handler {
             .job(pending.job_id.as_deref().unwrap_or_default())
             .await
             .map_err(protocol_error)?;
-        if context
-            .protocol_version()
-            .is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str())
-        {
+        if super::is_stateless(context) {
             let binding = self.binding(tool, context)?;
             let state = CODEC
                 .seal_with(job.id.as_bytes(), &SealOptions::new().associated_data(&binding).ttl(ANSWER_TIME));

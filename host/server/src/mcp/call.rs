@@ -26,7 +26,7 @@ impl Handler {
         let (host, identity) = (&self.server.host, self.identity(context)?);
         let arguments = Value::Object(params.arguments.take().unwrap_or_default());
         let capabilities = context.client_capabilities().unwrap_or_default();
-        let takes_tasks = capabilities.supports_tasks();
+        let takes_tasks = capabilities.supports_tasks() && super::is_stateless(context);
         let patience =
             takes_tasks.then(|| Duration::from_millis(host.catalog().config().server.background_after_ms));
         let failed = |error| CallResult::new(params.name.to_string(), skillcell::new_trace_id(), Err(error));

@@ -44,8 +44,8 @@ fn describe(name: &str, folder: &Instructions) -> Option<Skill> {
         .filter(|skill| skill.validate().is_ok())
 }
 
-fn not_found() -> ErrorData {
-    ErrorData::resource_not_found("there is no such skill or file", None)
+fn not_found(uri: &str) -> ErrorData {
+    ErrorData::resource_not_found("there is no such skill or file", Some(serde_json::json!({"uri": uri})))
 }
 
 impl Folders {
@@ -61,19 +61,30 @@ impl Folders {
         self.all()
             .find(|(name, _)| uri(name, "SKILL.md") == wanted)
             .and_then(|(name, folder)| describe(name, folder))
-            .ok_or_else(not_found)
+            .ok_or_else(|| not_found(wanted))
     }
 
     pub(super) fn resources(&self) -> Vec<Resource> {
         self.all()
-            .map(|(name, _)| Resource::new(uri(name, "SKILL.md"), name).with_mime_type("text/markdown"))
+            .map(|(name, folder)| {
+                let description = folder.front_matter()["description"].as_str().unwrap_or_default();
+                Resource::new(uri(name, "SKILL.md"), name)
+                    .with_mime_type("text/markdown")
+                    .with_description(description)
+            })
             .collect()
     }
 
     pub(super) fn read(&self, wanted: &str) -> Answer<ResourceContents> {
-        let (name, folder) =
-            self.all().find(|(name, _)| wanted.starts_with(&uri(name, ""))).ok_or_else(not_found)?;
-        let file = folder.files().into_iter().find(|file| uri(name, file) == wanted).ok_or_else(not_found)?;
+        let (name, folder) = self
+            .all()
+            .find(|(name, _)| wanted.starts_with(&uri(name, "")))
+            .ok_or_else(|| not_found(wanted))?;
+        let file = folder
+            .files()
+            .into_iter()
+            .find(|file| uri(name, file) == wanted)
+            .ok_or_else(|| not_found(wanted))?;
         Ok(match String::from_utf8(folder.read(&file).map_err(super::protocol_error)?) {
             Ok(text) => ResourceContents::text(text, wanted).with_mime_type(if file.ends_with(".md") {
                 "text/markdown"

@@ -1,11 +1,14 @@
 //! MCP over streamable HTTP.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::Request;
+use axum::http::HeaderMap;
 use axum::response::Response;
+use parking_lot::Mutex;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use skillcell::Error;
@@ -22,6 +25,8 @@ const SESSION_IDLE_TIME: Duration = Duration::from_secs(3600);
 pub(crate) struct Http {
     service: StreamableHttpService<Handler, LocalSessionManager>,
     sessions: Arc<LocalSessionManager>,
+    /// Each session's caller.
+    owners: Mutex<HashMap<String, String>>,
 }
 
 impl Http {
@@ -41,18 +46,32 @@ impl Http {
                 config,
             ),
             sessions,
+            owners: Mutex::default(),
         }
     }
 
-    pub(crate) async fn handle(&self, request: Request) -> Result<Response, Error> {
-        let headers = request.headers();
-        let is_stateless = headers.get("mcp-method").is_some_and(|method| method != "initialize");
-        if !is_stateless
-            && !headers.contains_key("mcp-session-id")
+    /// A session belongs to the caller who opened it, or another token could answer its questions.
+    pub(crate) async fn handle(&self, caller: &str, request: Request) -> Result<Response, Error> {
+        let session = |headers: &HeaderMap| {
+            headers.get("mcp-session-id").map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned())
+        };
+        let is_stateless = request.headers().get("mcp-method").is_some_and(|method| method != "initialize");
+        let given = session(request.headers());
+        if given.as_ref().is_some_and(|id| self.owners.lock().get(id).is_some_and(|owner| owner != caller)) {
+            return Err(Error::new(skillcell::code::NOT_FOUND, "there is no such session"));
+        } else if given.is_none()
+            && !is_stateless
             && self.sessions.sessions.read().await.len() >= MAX_SESSIONS
         {
             return Err(Error::overloaded("too many MCP sessions are open"));
         }
-        Ok(self.service.handle(request).await.map(Body::new))
+        let response = self.service.handle(request).await;
+        if let Some(id) = session(response.headers()).filter(|_| given.is_none()) {
+            let open = self.sessions.sessions.read().await;
+            let mut owners = self.owners.lock();
+            owners.retain(|id, _| open.contains_key(id.as_str()));
+            owners.insert(id, caller.into());
+        }
+        Ok(response.map(Body::new))
     }
 }

@@ -47,6 +47,13 @@ fn protocol_error(error: skillcell::Error) -> ErrorData {
     }
 }
 
+/// Whether the request is of revision 2026-07-28 or later.
+fn is_stateless(context: &Context) -> bool {
+    context
+        .protocol_version()
+        .is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str())
+}
+
 impl Handler {
     fn new(server: Arc<Server>, identity: Option<Arc<Identity>>) -> Self {
         Self { server, identity, log_level: Arc::default() }
@@ -99,6 +106,16 @@ impl ServerHandler for Handler {
 
     async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Answer<CallToolResponse> {
         self.call(request, &context).await
+    }
+
+    /// rmcp asks on every call over HTTP, to check `Mcp-Param-*` headers against the schema.
+    fn get_tool(&self, name: &str) -> Option<Tool> {
+        let catalog = self.server.host.catalog();
+        catalog
+            .resolve(name, &Default::default())
+            .ok()
+            .filter(|skill| skill.has_input_keyword("x-mcp-header"))
+            .map(|skill| tools::describe(skill))
     }
 
     async fn set_level(&self, request: SetLevelRequestParams, _: Context) -> Answer<()> {

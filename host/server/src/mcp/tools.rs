@@ -16,7 +16,7 @@ fn object(schema: Value) -> Arc<JsonObject> {
 }
 
 /// MCP's schema for a tool wants each property's schema to be an object, where JSON Schema allows `true`.
-fn without_boolean_properties(mut schema: Value) -> Value {
+fn for_clients(mut schema: Value) -> Value {
     for property in schema
         .get_mut("properties")
         .and_then(Value::as_object_mut)
@@ -27,12 +27,25 @@ fn without_boolean_properties(mut schema: Value) -> Value {
             *property = if allows { json!({}) } else { json!({"not": {}}) };
         }
     }
+    without_number_formats(&mut schema);
     schema
 }
 
+/// Clients warn of each `uint64` that they meet, and the bounds say the same.
+fn without_number_formats(schema: &mut Value) {
+    match schema {
+        Value::Object(fields) => fields.retain(|key, value| {
+            without_number_formats(value);
+            key != "format"
+                || !value.as_str().is_some_and(|format| format.trim_start_matches('u').starts_with("int"))
+        }),
+        Value::Array(items) => items.iter_mut().for_each(without_number_formats),
+        _ => {}
+    }
+}
+
 fn tool(tool: tools::Tool, annotations: ToolAnnotations) -> Tool {
-    Tool::new(tool.name, tool.description, object(without_boolean_properties(tool.parameters)))
-        .with_annotations(annotations)
+    Tool::new(tool.name, tool.description, object(for_clients(tool.parameters))).with_annotations(annotations)
 }
 
 /// Left unset, each of these would default to the most dangerous reading.
@@ -55,16 +68,16 @@ pub(super) fn list(catalog: &Catalog, caller: &Caller) -> Vec<Tool> {
             tool(call, annotations(writes, !writes, network)),
         ];
     }
-    let describe = |skill: &Arc<Skill>| {
-        let mut tool = tool(
-            tools::Tool::of(skill),
-            annotations(!skill.writes().is_empty(), skill.is_idempotent(), skill.uses_network()),
-        );
-        tool.output_schema =
-            output_schema(skill).map(|schema| object(without_boolean_properties(schema.clone())));
-        tool
-    };
-    skills().map(describe).collect()
+    skills().map(|skill| describe(skill)).collect()
+}
+
+pub(super) fn describe(skill: &Skill) -> Tool {
+    let mut tool = tool(
+        tools::Tool::of(skill),
+        annotations(!skill.writes().is_empty(), skill.is_idempotent(), skill.uses_network()),
+    );
+    tool.output_schema = output_schema(skill).map(|schema| object(for_clients(schema.clone())));
+    tool
 }
 
 /// An output whose `content` is a list of MCP content blocks is passed on as those: images, audio or resources.

@@ -128,7 +128,7 @@ async fn render_metrics(State(daemon): Shared, Bearer(identity): Bearer) -> Repl
 
 async fn serve_mcp(State(daemon): Shared, Bearer(identity): Bearer, request: Request) -> Reply {
     let (mut head, body) = request.into_parts();
-    head.extensions.insert(identity);
+    head.extensions.insert(identity.clone());
     let body = guard::read_body(&daemon, &head.headers, body).await?;
-    Ok(daemon.mcp.handle(Request::from_parts(head, body.into())).await?)
+    Ok(daemon.mcp.handle(&identity.caller.name, Request::from_parts(head, body.into())).await?)
 }
