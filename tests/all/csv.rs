@@ -35,6 +35,10 @@ async fn a_saved_table_gives_the_clean_files_figures() {
         CLEAN.replace('\n', ",,\n"),
         CLEAN.replace("1200.5", "\"$1,200.50\""),
         format!("{CLEAN}Total,1200.8,\n"),
+        format!(
+            "{}Subtotal,0.2,\n合计：,1200.8,\nExported by the shop,,\n",
+            CLEAN.replace("Ada,,", "North total,1200.6,\nAda,,")
+        ),
         format!("sep=;\n{german}"),
         german.into(),
     ];
@@ -64,6 +68,12 @@ async fn an_unclear_table_gets_a_message_and_the_option_that_settles_it() {
         &summarise("a,b\n1,2\n3,4\n5,6,7\n", json!({})).await.fails(code::FAILED).message,
         "line 4 has 3 cells",
     );
+    has(
+        &summarise("a,b,c\n1,2,\"open\n3,4,x\n", json!({})).await.fails(code::FAILED).message,
+        "a quote on line 2 is never closed",
+    );
+    let no_total = summarise("stat,x\nmean,0.1\nmax,0.2\nsum,0.7\n", json!({})).await;
+    assert_eq!((&no_total.ok()["rows"], no_total.ok()["notes"].as_array().unwrap().len()), (&json!(3), 1));
     has(&summarise("", json!({})).await.fails(code::FAILED).message, "empty");
     has(
         summarise("n,d\n1,03/04/2026\n2,05/04/2026\n", json!({})).await.ok()["columns"][1]["note"]

@@ -46,7 +46,13 @@ async fn a_read_grant_allows_no_change_until_its_hint_is_pasted() {
     let hint = denied(&host, write("/workspace/a")).await;
     assert_eq!(site.read("workspace/a"), "text");
 
-    call(&site.probe("probe", quoted(&hint, 0)).host().await, "probe", write("/workspace/a")).await.ok();
+    call(
+        &site.probe("probe", format!("permissions: {{dirs: {{{}}}}}", quoted(&hint, 0))).host().await,
+        "probe",
+        write("/workspace/a"),
+    )
+    .await
+    .ok();
     assert_eq!(site.read("workspace/a"), "changed");
 }
 
@@ -244,10 +250,12 @@ async fn write_file_replaces_atomically_and_keeps_the_mode_and_links() {
     );
     assert_eq!(site.path("workspace/private").metadata().unwrap().permissions().mode() & 0o777, 0o700);
 
-    let too_much = json!({"path": "private", "content": "x".repeat(5000)});
-    call(&site.config("limits: {write_kb: 1}").host().await, "write_file", too_much)
-        .await
-        .fails(code::DISK_LIMIT);
+    for append in [false, true] {
+        let too_much = json!({"path": "private", "content": "x".repeat(500_000), "append": append});
+        call(&site.config("limits: {write_kb: 100}").host().await, "write_file", too_much)
+            .await
+            .fails(code::DISK_LIMIT);
+    }
     assert_eq!(
         (site.read("workspace/private"), site.path("workspace").read_dir().unwrap().count()),
         ("new".into(), 2)

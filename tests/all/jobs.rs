@@ -118,7 +118,7 @@ async fn a_write_that_was_cut_off_is_reported_as_unknown_and_not_repeated() {
     let victim = Running(
         site.probe("probe", format!("{WRITER}\nside_effects: {{lock: log}}")).command(&args).spawn().unwrap(),
     );
-    until(async || site.path("workspace/log").exists()).await;
+    until(async || site.path("workspace/log").metadata().is_ok_and(|log| log.len() > 0)).await;
     assert_eq!(site.run(&["jobs", "--json"]).json()["jobs"][0]["state"], json!(JobState::Running));
     drop(victim);
     assert_eq!(site.run(&args).exits(1).json()["error"]["code"], code::OUTCOME_UNKNOWN);

@@ -138,7 +138,12 @@ async fn each_mistake_in_the_config_is_named() {
         let site = Site::new();
         has(site.config(config).run(&["list"]).exits(2).err, expected);
     }
-    for harmless in ["", "# nothing yet\n", "\u{feff}---\r\napprovals:\r\n  write_file: deny\r\n"] {
+    for harmless in [
+        "",
+        "# nothing yet\n",
+        "approvals:\n  # write_file: deny\ndirs:\nnetwork:\n",
+        "\u{feff}---\r\napprovals:\r\n  write_file: deny\r\n",
+    ] {
         Site::new().config(harmless).run(&["list", "--no-standard-skills"]).exits(0);
     }
 }
@@ -151,7 +156,15 @@ async fn the_operators_ceiling_beats_the_manifest() {
         .config("limits: {memory_kb: 8192}")
         .host()
         .await;
-    call(&host, "probe", json!({"op": "hog", "count": 20})).await.fails(code::MEMORY_LIMIT);
+    has(
+        call(&host, "probe", json!({"op": "hog", "count": 20}))
+            .await
+            .fails(code::MEMORY_LIMIT)
+            .hint
+            .as_ref()
+            .unwrap(),
+        "`limits.memory_kb` in the config",
+    );
     call(&site.config("").host().await, "probe", json!({"op": "hog", "count": 20})).await.ok();
 }
 
@@ -213,4 +226,41 @@ async fn a_folder_that_nobody_named_gets_only_what_flags_grant() {
     site.write("config.yaml", "approvals: {write_file: allow}").config("");
     site.run(&["call", "write_file", r#"{"path": "b", "content": ""}"#, "--dir", "workspace=workspace"])
         .exits(3);
+}
+
+#[test]
+fn a_folder_that_nobody_named_fills_no_gap_and_is_masked_even_when_unused() {
+    let site = Site::new();
+    site.probe("helper", "permissions: {dirs: {workspace: write}}")
+        .write("named/parent/skill.wasm", std::fs::read(guest("probe")).unwrap());
+    site.write(
+        "named/parent/skill.yaml",
+        "name: parent\ndescription: Calls.\npermissions: {skills: [helper]}",
+    )
+    .write("key", "private-value")
+    .write("other.yaml", "");
+    site.config("skills: [../named]\nsecrets: {key: {file: ../key, hosts: [], skills: []}}");
+    has(
+        site.run(&["call", "parent", "--yes"]).exits(1).err,
+        "`helper` is only in a folder that nobody named",
+    );
+    for (skill, input) in [
+        ("write_file", r#"{"path": "skills/a.yaml", "content": ""}"#),
+        ("write_file", r#"{"path": "named/a.yaml", "content": ""}"#),
+        ("read_file", r#"{"path": "key"}"#),
+    ] {
+        let ran = site.run(&[
+            "call",
+            skill,
+            input,
+            "--yes",
+            "--dir",
+            "workspace=.",
+            "--skills",
+            "workspace",
+            "--config",
+            "other.yaml",
+        ]);
+        has(ran.exits(1).err, code::PERMISSION_DENIED);
+    }
 }

@@ -30,11 +30,11 @@ async fn one_port_is_allowed_and_the_hint_for_another_works_when_pasted() {
     let hint = call(&host, "probe", post.clone()).await.fails(code::PERMISSION_DENIED).hint.clone().unwrap();
     assert!(other.seen.lock().is_empty());
 
-    site.probe("probe", quoted(&hint, 0));
+    site.probe("probe", format!("permissions: {{network: ['{}', {}]}}", web.url, quoted(&hint, 0)));
     call(&site.host().await, "probe", post.clone()).await.fails(code::PERMISSION_DENIED);
     let host = site
         .builder()
-        .allow_net(quoted(&hint, 1).strip_prefix("--allow-net ").unwrap())
+        .allow_net(quoted(&hint, 2).strip_prefix("--allow-net ").unwrap())
         .build()
         .await
         .unwrap();
@@ -260,7 +260,9 @@ async fn an_http_skill_is_one_request_under_the_same_rules() {
     assert_eq!(call(&host, "flaky", json!({})).await.usage.attempts, 3);
     let lookup = call(&host, "lookup", json!({"id": "a/b?c", "tag": ["x y", 2], "v": 9})).await;
     assert_eq!(lookup.ok()["uri"], "/users/a%2Fb%3Fc?v=2&tag=x+y&tag=2");
-    call(&host, "lookup", json!({"id": ".."})).await.fails(code::PERMISSION_DENIED);
+    for id in ["", ".", ".."] {
+        call(&host, "lookup", json!({"id": id})).await.fails(code::INVALID_INPUT);
+    }
     assert_eq!(host.request(Request::new("send", json!({}))).await.status, Status::Pending);
     assert_eq!(call(&host, "send", json!({"to": "Kim"})).await.ok()["body"], r#"{"to":"Kim"}"#);
     call(&host, "book", json!({})).await.fails("BUSI_TAKEN");

@@ -16,7 +16,7 @@ const FORM: &str = "input_schema:
     op: {type: string, default: input}
     n: {type: integer}
     x: {type: number}
-    discount_percent: {type: number}
+    discount_percent: {type: number, description: From 0 to 100.}
     flag: {type: boolean}
     day: {type: string, format: date}
     list: {type: array, items: {type: integer}}
@@ -51,6 +51,7 @@ async fn input_with_one_meaning_is_converted_and_other_input_is_refused_by_field
     let hashes = "e3b0c44298fc1c149afbf4c8996fb924 aGVsbG8gd29ybGQ= 00123 1,200";
     for (field, given, meant) in [
         ("n", json!("120"), json!(120)),
+        ("n", json!(2.0), json!(2)),
         ("n", json!("1,200"), json!(1200)),
         ("n", json!("9007199254740993"), json!(9_007_199_254_740_993_u64)),
         ("x", json!("¥1,200.50"), json!(1200.5)),
@@ -221,10 +222,7 @@ async fn a_nested_call_gets_the_denials_and_approvals_of_a_direct_one() {
         nested("read_file", json!({"path": "a"})),
     );
     let unlisted = call(&site.host().await, "parent", nested("list_files", json!({}))).await;
-    assert_eq!(
-        quoted(unlisted.fails(code::PERMISSION_DENIED).hint.as_ref().unwrap(), 0),
-        "permissions: {skills: [list_files]}"
-    );
+    assert_eq!(quoted(unlisted.fails(code::PERMISSION_DENIED).hint.as_ref().unwrap(), 0), "list_files");
     call(&site.host().await, "parent", nested("read_file", json!({}))).await.fails(code::INVALID_INPUT);
 
     call(&site.config("approvals: {write_file: deny}").host().await, "parent", write.clone())
@@ -350,4 +348,19 @@ async fn a_native_skill_gets_the_same_checks() {
     for (n, code) in [(0, code::CRASHED), (1, code::TIMEOUT), (2, code::FAILED), (256, code::INVALID_INPUT)] {
         call(&host, "native", json!({"n": n})).await.fails(code);
     }
+}
+
+#[tokio::test]
+async fn a_deep_fault_under_a_recursive_schema_is_refused_without_blowing_up() {
+    let site = Site::new();
+    let branch = |kind| json!({"properties": {"args": {"type": "array", "items": {"$ref": "#"}}, "kind": {"const": kind}}, "type": "object"});
+    let host = site
+        .probe(
+            "tree",
+            format!("input_schema: {}", json!({"oneOf": [branch("and"), branch("or"), {"type": "string"}]})),
+        )
+        .host()
+        .await;
+    let deep = (0..12).fold(json!(1.5), |inner, _| json!({"args": [inner], "kind": "and"}));
+    has(&call(&host, "tree", deep).await.fails(code::INVALID_INPUT).message, "nested too deeply");
 }

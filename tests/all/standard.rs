@@ -1,5 +1,7 @@
 //! The standard Rust skills, apart from `csv_summary` and `http_get`.
 
+use std::os::unix::ffi::OsStrExt;
+
 use crate::support::*;
 
 #[tokio::test]
@@ -46,6 +48,15 @@ async fn files_are_listed_searched_read_and_written() {
     has(
         &call(&host, "read_file", json!({"path": "blob"})).await.fails(code::FAILED).message,
         "not UTF-8 text",
+    );
+
+    std::fs::write(site.path("workspace/docs").join(std::ffi::OsStr::from_bytes(b"r\xe9sum\xe9")), "")
+        .unwrap();
+    (0..50).for_each(|index| _ = site.write(&format!("workspace/docs/{index}"), ""));
+    assert_eq!(
+        paths(json!({"path": "docs"})).await.as_array().unwrap().len(),
+        51,
+        "one odd name hides no other"
     );
 
     for append in [false, true] {
@@ -144,6 +155,7 @@ async fn dates_are_formatted_moved_and_converted() {
     for unclear in [
         json!({"date": "03/04/2026"}),
         json!({"date": "03/04/05"}),
+        json!({"date": "20270301120000"}),
         json!({"timezone": "Mars/Olympus"}),
         json!({"format": "YYYY-MM-DD"}),
     ] {

@@ -32,7 +32,7 @@ impl Bare {
             Config::new().consume_fuel(true).concurrency_support(false).allocation_strategy(pool),
         )?;
         let (component, mut linker) = (Component::from_binary(&engine, wasm)?, Linker::new(&engine));
-        linker.allow_shadowing(true).define_unknown_imports_as_traps(&component)?;
+        linker.instance("skillcell:skill/host@0.1.0")?.func_new("log", |_, _, _, _| Ok(()))?;
         wasmtime_wasi::p2::add_to_linker_sync(&mut linker)?;
         Ok(Self(
             linker.instantiate_pre(&component)?,

@@ -3,6 +3,7 @@
 //! `cargo bench -- [SECTION]... [--extism COMMAND]`
 
 mod bare;
+mod daemon;
 mod library;
 mod process;
 mod timing;
@@ -15,7 +16,7 @@ use clap::Parser;
 
 #[derive(Parser)]
 struct Options {
-    /// library, process; all if left out
+    /// library, process, daemon; all if left out
     sections: Vec<String>,
     /// A command that prints Extism's median time for a call with a fresh plugin, in µs
     #[arg(long)]
@@ -35,5 +36,8 @@ async fn main() {
     }
     if wanted("process") {
         process::run().await;
+    }
+    if wanted("daemon") {
+        daemon::run().await;
     }
 }

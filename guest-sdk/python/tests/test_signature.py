@@ -1,4 +1,4 @@
-"""Type hints to schemas and values. Run `python -m unittest discover -s tests` in the SDK's folder."""
+"""Type hints to schemas and values. These need Python 3.12 or later."""
 
 import json
 import unittest

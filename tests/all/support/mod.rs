@@ -1,5 +1,6 @@
 //! A scratch place for one test, with its skills, workspace, home and config.
 
+pub mod daemon;
 pub mod web;
 
 use std::fs;

@@ -30,6 +30,12 @@ fn probe(input: Value) -> Result<Value> {
             print!("printed");
             skillcell_sdk::progress(1.0, Some(2.0), "half");
         }
+        "progress" => {
+            skillcell_sdk::progress(input["done"].as_f64().unwrap_or(0.0), input["total"].as_f64(), "")
+        }
+        "greet" => {
+            return Ok(json!({"content": [{"type": "text", "text": format!("Hello, {}!", text("name"))}]}));
+        }
         "print" => (0..count).for_each(|_| print!("{}", text("text"))),
         "print_and_raise" => {
             (0..count).for_each(|_| eprintln!("{}", text("text")));
@@ -57,7 +63,7 @@ fn probe(input: Value) -> Result<Value> {
             }
         }
         "recurse" => return Ok(json!(recurse(0))),
-        "hog" => drop((0..count).map(|_| black_box(vec![1u8; 1 << 20])).collect::<Vec<_>>()),
+        "hog" => (0..count).for_each(|_| std::mem::forget(black_box(vec![1u8; 1 << 20]))),
         "sleep" => std::thread::sleep(Duration::from_millis(input["ms"].as_u64().unwrap_or(3_600_000))),
         "flood" => return Ok(json!({"value": "x".repeat(17 << 20)})),
         "remember" => {
