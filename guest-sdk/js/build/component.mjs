@@ -66,8 +66,8 @@ export async function makeComponent(tools, code, lines, work) {
   // componentize-js may show its working directory to the code that it runs.
   process.chdir(witPath);
   try {
-    const { component } = await tools.componentize(code, { witPath, worldName: "js", disableFeatures: ["fetch-event"] });
-    return component;
+    const options = { witPath, worldName: "js", disableFeatures: ["fetch-event"] };
+    return (await tools.componentize(code, options)).component;
   } catch (error) {
     throw await topLevelError(tools, error instanceof Error ? error.message : String(error), lines);
   }

@@ -130,7 +130,8 @@ export class SchemaWriter {
     if (primitive) return this.#single(primitive, node);
     if (checker.isTupleType(type)) return this.#tuple(/** @type {TS.TupleTypeReference} */ (type), node);
     if (checker.isArrayType(type)) {
-      return { type: "array", items: this.#write(checker.getTypeArguments(/** @type {TS.TypeReference} */ (type)), node) };
+      const elements = checker.getTypeArguments(/** @type {TS.TypeReference} */ (type));
+      return { type: "array", items: this.#write(elements, node) };
     }
     const toJson = this.side === "output" && type.getProperty("toJSON");
     if (toJson) {

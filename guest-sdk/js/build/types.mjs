@@ -91,7 +91,7 @@ export function readTypes(ts, entry) {
   const source = program.getSourceFile(resolve(entry));
   const module = source && checker.getSymbolAtLocation(source);
   const skill = module && checker.tryGetMemberInModuleExports("default", module);
-  if (!skill) throw new BuildError(`${entry}: there is no default export; write \`export default function (input) {}\``);
+  if (!skill) throw new BuildError(`${entry}: the skill's function must be the default export`);
   const [signature] = checker.getTypeOfSymbol(skill).getCallSignatures();
   const declaration = signature?.getDeclaration();
   /** @type {ReturnType<typeof readTypes>} */
@@ -102,7 +102,7 @@ export function readTypes(ts, entry) {
   const written = checker.tryGetMemberInModuleExports("schemas", module);
   const isWritten = (/** @type {string} */ side) => written && checker.getTypeOfSymbol(written).getProperty(side);
   // What is inferred from untyped JavaScript is a guess, and must not refuse calls.
-  const isStated = (/** @type {TS.Node | undefined} */ annotation) => typed || annotation || ts.getJSDocType(declaration);
+  const isStated = (/** @type {TS.Node | undefined} */ stated) => typed || stated || ts.getJSDocType(declaration);
 
   const [input] = signature.getParameters();
   const [parameter] = declaration.parameters;
