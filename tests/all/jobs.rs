@@ -141,3 +141,24 @@ fn a_lock_holds_across_processes() {
     });
     assert_eq!(site.read("workspace/log"), "()()()()");
 }
+
+#[tokio::test]
+async fn approving_by_calling_again_leaves_nothing_to_approve() {
+    let site = Site::new();
+    let host = site.probe("probe", WRITER).host().await;
+    let id = host.request(Request::new("probe", append())).await.job_id.unwrap();
+    call(&host, "probe", append()).await.ok();
+    host.approve(&id).await.unwrap().fails(code::CANCELLED);
+    assert_eq!(site.read("workspace/log"), "x");
+}
+
+#[tokio::test]
+async fn a_write_is_finished_though_its_caller_has_gone() {
+    let site = Site::new();
+    let host = site.probe("probe", WRITER).host().await;
+    tokio::select! {
+        _ = call(&host, "probe", json!({"op": "steps", "steps": [append(), {"op": "sleep", "ms": 300}, append()]})) => {}
+        () = until(async || site.path("workspace/log").exists()) => {}
+    }
+    until(async || site.read("workspace/log") == "xx").await;
+}

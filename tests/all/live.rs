@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::support::daemon::{Daemon, Mcp};
+use crate::support::daemon::{ADMIN, Answer, Daemon, Mcp};
 use crate::support::*;
 
 #[tokio::test]
@@ -103,4 +103,25 @@ async fn the_daemon_follows_added_changed_and_removed_skills() {
     answers(json!({"value": null})).await;
     std::fs::remove_file(site.path("skills/tool.wasm")).unwrap();
     until(async || daemon.call("tool", json!({})).await.status == 404).await;
+}
+
+#[tokio::test]
+async fn a_missing_folder_delays_no_revocation_and_a_removed_token_loses_its_jobs() {
+    let site = Site::new();
+    let dirs = "dirs: {workspace: ../workspace, archive: ../archive}";
+    site.write("archive/a", "")
+        .write("crm", "crm-token")
+        .config(format!("{dirs}\ntokens: {{crm: {{file: ../crm}}}}"));
+    let daemon = Daemon::start(&site);
+    let pending = Answer::to(daemon.calling("write_file", "crm-token", json!({"path": "a", "content": ""})))
+        .await
+        .is(202);
+    std::fs::remove_dir_all(site.path("archive")).unwrap();
+    site.config(dirs);
+    until(async || daemon.get("/v1/skills", "crm-token").await.status == 401).await;
+    daemon
+        .post(&format!("/v1/jobs/{}/approve", pending["job_id"].as_str().unwrap()), ADMIN, json!({}))
+        .await
+        .is(403);
+    assert!(!site.path("workspace/a").exists());
 }

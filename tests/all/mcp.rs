@@ -29,7 +29,8 @@ fn every_sort_of_result_is_valid_under_old_and_new_revisions() {
     site.probe("probe", "").probe("list", "input_schema: {type: array}");
     for revision in ["2024-11-05", OLD, NEW] {
         let mut mcp = start(&site, revision, json!({}));
-        for value in [json!({"a": 1}), json!("text"), json!([1, 2])] {
+        assert_eq!(mcp.call("probe", json!({"op": "return", "value": "a\nb"}))["content"][0]["text"], "a\nb");
+        for value in [json!({"a": 1}), json!(7), json!([1, 2])] {
             let result = mcp.call("probe", json!({"op": "return", "value": value}));
             assert_eq!(
                 (&result["isError"], &result["content"][0]["text"]),
@@ -188,7 +189,11 @@ fn approval_state_cannot_be_forged_moved_or_used_twice() {
     assert!(answer(write("a"), &state.replacen('.', ".A", 1))["error"].is_object());
     assert!(answer(json!({"name": "read_file"}), state)["error"].is_object());
     assert_eq!(answer(write("swapped"), state)["result"]["isError"], false);
-    assert!(answer(write("a"), state)["error"].is_object());
+    assert_eq!(
+        answer(write("a"), state)["result"]["structuredContent"]["created"],
+        true,
+        "the first result again"
+    );
     assert_eq!((site.read("workspace/a"), site.path("workspace/swapped").exists()), ("x".into(), false));
 }
 

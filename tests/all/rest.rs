@@ -329,3 +329,27 @@ async fn a_stop_lets_calls_in_flight_finish() {
     tokio::join!(daemon.call("probe", json!({"op": "sleep", "ms": 2000})), stop).0.is(200);
     assert!(daemon.process.0.wait().unwrap().success());
 }
+
+#[tokio::test]
+async fn a_daemon_does_not_run_a_job_that_was_made_under_another_config() {
+    let site = Site::new();
+    let daemon = Daemon::start(site.probe("probe", WRITER).config(GRANT).write("home/other.yaml", GRANT));
+    let pending = site
+        .run(&[
+            "call",
+            "probe",
+            &append().to_string(),
+            "--skills",
+            "skills",
+            "--config",
+            "home/other.yaml",
+            "--json",
+        ])
+        .exits(3)
+        .json();
+    has(
+        daemon.post(&job(&pending, "/approve"), ADMIN, json!({})).await.is(403).to_string(),
+        "skillcell approve",
+    );
+    assert!(!site.path("workspace/log").exists());
+}

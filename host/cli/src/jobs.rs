@@ -57,9 +57,11 @@ pub async fn list(flags: &Flags, id: Option<&str>) -> Result<Exit> {
 pub async fn approve(flags: &Flags, id: &str) -> Result<Exit> {
     let clerk = clerk().await?;
     let job = clerk.job(id).await?;
-    let host = match job.state {
-        JobState::Done => clerk,
-        _ => serde_json::from_str(&job.label).unwrap_or_else(|_| Setup::of(flags)).host().await?,
+    let host = match serde_json::from_str::<Setup>(&job.label) {
+        Ok(setup) if job.state != JobState::Done => {
+            setup.builder()?.label(job.label).for_few_calls().build().await?
+        }
+        _ => clerk,
     };
     let result = host.approve(id).await?;
     host.shutdown(Duration::ZERO).await;

@@ -10,6 +10,7 @@ use crate::args::Flags;
 use crate::setup::{self, Setup};
 use crate::{Exit, print, terminal};
 
+const PATIENCE: Duration = Server::GRACE.saturating_add(Duration::from_secs(4));
 const BACKLOG: u32 = 4096;
 
 async fn listen(address: &str) -> std::io::Result<tokio::net::TcpListener> {
@@ -35,7 +36,7 @@ pub async fn serve(flags: &Flags, address: &str) -> Result<Exit> {
     let tokens = Tokens::open_ambient(&setup::home()?.data, &host.catalog())?;
     host.ping().await?;
     let listener = listen(address).await.with_context(|| format!("{address} can't be listened on"))?;
-    let stop = terminal::on_interrupt(Server::GRACE + Duration::from_secs(3))?;
+    let stop = terminal::on_interrupt(PATIENCE)?;
     warn_of_problems(&host);
     tokens.files.iter().for_each(|file| print::note(format_args!("a bearer token is in {}", file.display())));
     print::note(format_args!("listening on http://{}", listener.local_addr()?));
@@ -46,10 +47,8 @@ pub async fn serve(flags: &Flags, address: &str) -> Result<Exit> {
 pub async fn mcp(flags: &Flags) -> Result<Exit> {
     let host = Setup::of(flags).builder()?.build().await?;
     warn_of_problems(&host);
-    let server =
-        Server::new(host, setup::request_template(flags), terminal::on_interrupt(Duration::from_secs(5))?);
-    // In a task, so that no message has to cross from this thread to a worker.
-    tokio::spawn(server.serve_stdio()).await??;
+    let server = Server::new(host, setup::request_template(flags), terminal::on_interrupt(PATIENCE)?);
+    server.serve_stdio().await?;
     Ok(Exit::Success)
 }
 

@@ -59,8 +59,6 @@ pub fn bare(home: &Home) -> Result<Builder> {
 pub struct Setup {
     pub skills: Vec<PathBuf>,
     pub unnamed: Option<PathBuf>,
-    /// `./skills`, whether or not it is served.
-    usual_skills: PathBuf,
     pub config: Option<PathBuf>,
     pub dirs: Vec<(String, PathBuf)>,
     pub allow_net: Vec<String>,
@@ -74,7 +72,6 @@ impl Setup {
         Self {
             skills: flags.skills.iter().map(|path| expand_tilde(path)).collect(),
             unnamed: flags.unnamed_skills.clone().or_else(|| flags.skills.is_empty().then(|| unnamed.into())),
-            usual_skills: "skills".into(),
             config: flags.config.as_deref().map(expand_tilde),
             dirs: flags.dir.iter().map(|(name, path)| (name.clone(), expand_tilde(path.as_ref()))).collect(),
             allow_net: flags.allow_net.clone(),
@@ -85,12 +82,7 @@ impl Setup {
     /// The same, from any working directory.
     pub fn absolute(&self) -> Self {
         let mut setup = self.clone();
-        let paths = setup
-            .skills
-            .iter_mut()
-            .chain(&mut setup.unnamed)
-            .chain(&mut setup.config)
-            .chain([&mut setup.usual_skills]);
+        let paths = setup.skills.iter_mut().chain(&mut setup.unnamed).chain(&mut setup.config);
         for path in paths.chain(setup.dirs.iter_mut().map(|(_, path)| path)) {
             *path = std::path::absolute(&path).unwrap_or_else(|_| path.clone());
         }
@@ -121,12 +113,15 @@ impl Setup {
 
     pub fn builder(&self) -> Result<Builder> {
         let home = home()?;
-        let label = serde_json::to_string(&self.absolute()).context("paths must be UTF-8")?;
+        // A folder that is not there must not tie a job to its working directory.
+        let labelled =
+            Self { unnamed: self.unnamed.clone().filter(|folder| folder.exists()), ..self.clone() };
+        let label = serde_json::to_string(&labelled.absolute()).context("paths must be UTF-8")?;
         let mut builder = bare(&home)?.label(label);
         // What this command leaves out is still loaded by the next one.
         let mut usual =
             self.config.as_ref().and_then(|_| Config::from_file(home.config_file()).ok()).unwrap_or_default();
-        usual.skills.push(self.usual_skills.clone());
+        usual.skills.push("skills".into());
         builder = builder.protect(usual);
         builder = match &self.config {
             Some(file) => builder.config_file(file),

@@ -68,7 +68,8 @@ impl Host {
 
     /// Calls a skill, and returns its whole result.
     pub async fn request(&self, request: Request) -> CallResult {
-        pipeline::call(self, request, Cause::Caller).await
+        // Boxed, or every future that awaits this one would be as large, and be copied as a whole.
+        Box::pin(pipeline::call(self, request, Cause::Caller)).await
     }
 
     /// The skills as they are now.
@@ -110,7 +111,13 @@ impl Host {
     pub async fn shutdown(&self, grace: Duration) {
         self.0.tasks.close();
         let Some(store) = self.0.store.get() else { return };
-        let _ = tokio::time::timeout(grace, self.0.tasks.wait()).await;
+        let drained = async {
+            self.0.tasks.wait().await;
+            if self.0.is_worker() && self.start_callbacks(store).await.is_ok() {
+                self.0.tasks.wait().await;
+            }
+        };
+        let _ = tokio::time::timeout(grace, drained).await;
         if let Err(error) = store.retire().await {
             tracing::warn!("{error}");
         }

@@ -73,6 +73,7 @@ impl Sources {
             return Err(Problem::in_file(path, "there is no such skills folder"));
         }
         let policy = Arc::new(Policy::open_ambient(setup, config, loader.engine.tmp_root())?);
+        policy.problems.first().cloned().map_or(Ok(()), Err)?;
         let mut scanner = Scanner::new(loader.clone(), setup.python.as_deref());
         let native =
             setup.native.iter().map(|skill| skill.define(loader).map(Ok)).collect::<Result<_, _>>()?;
@@ -101,17 +102,23 @@ impl Sources {
     fn refresh_policy(&mut self, setup: &Setup, loader: &Loader, wait: bool) -> bool {
         let stamps = policy_stamps(setup, &self.policy.config);
         let unsettled = wait && stamps.iter().flatten().any(|stamp| !stamp.is_settled());
-        // A config that failed may have named a folder that has appeared since.
-        if unsettled || stamps == self.policy_stamps && self.config_problem.is_none() {
+        // A config that failed may have named a file that has appeared since.
+        let has_changed = stamps != self.policy_stamps;
+        if unsettled || !has_changed && self.config_problem.is_none() {
             return false;
         }
         self.policy_stamps = stamps;
-        let opened = read_config(setup)
-            .and_then(|config| Policy::open_ambient(setup, config, loader.engine.tmp_root()));
-        let problem = opened.map(|policy| self.policy = policy.into()).err();
-        let changed = problem.is_none() || problem != self.config_problem;
+        let open = |config| Policy::open_ambient(setup, config, loader.engine.tmp_root());
+        let problem = read_config(setup).and_then(open).map(|policy| self.policy = policy.into()).err();
+        // The last good config stays, but not a secret or a folder that it names and that has changed.
+        if let (Some(_), true) = (&problem, has_changed)
+            && let Ok(policy) = open(self.policy.config.clone())
+        {
+            self.policy = policy.into();
+        }
+        let is_news = has_changed || problem != self.config_problem;
         self.config_problem = problem;
-        changed
+        is_news
     }
 
     /// A new catalogue, if anything has changed.
@@ -129,7 +136,7 @@ impl Sources {
     fn catalog(&mut self) -> Catalog {
         let (mut entries, before) = (self.fixed.clone(), std::mem::take(&mut self.serving));
         self.compiling.clear();
-        let mut problems = Vec::from_iter(self.config_problem.clone());
+        let mut problems: Vec<_> = self.config_problem.iter().chain(&self.policy.problems).cloned().collect();
         for new in &self.scanned {
             let old = before.get(&new.path).filter(|old| {
                 !Arc::ptr_eq(old, new) && old.origin == new.origin && old.definitions().next().is_some()
@@ -182,11 +189,9 @@ impl Host {
                 new_problems
                     .chain(misspelt_skill(&shared.setup, &catalog))
                     .for_each(|problem| tracing::warn!("{problem}"));
-                let regranted = !Arc::ptr_eq(&old.policy, &catalog.policy);
+
                 *shared.catalog.write() = catalog.into();
-                if regranted {
-                    shared.cache.clear();
-                }
+
                 shared.changes.send_replace(());
             }
             sources.compiling.clone()

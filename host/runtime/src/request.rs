@@ -55,7 +55,7 @@ pub struct Request {
     pub caller: Caller,
     /// Whether a write is approved in advance. The config's `deny` still wins.
     pub approved: bool,
-    /// Ends the call with a `cancelled` result. Dropping its future ends it too.
+    /// Ends the call with a `cancelled` result. Dropping its future ends it too, unless it writes.
     pub cancel: Option<CancellationToken>,
     /// Hears the skill's progress.
     pub on_progress: Option<OnProgress>,

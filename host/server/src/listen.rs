@@ -23,6 +23,14 @@ impl Server {
     /// How long calls in flight get after a stop: just under the 30 s that orchestrators allow.
     pub const GRACE: Duration = Duration::from_secs(25);
 
+    /// Returns once no call is running, and the last results have had a moment to leave.
+    pub(crate) async fn drain(&self) {
+        while self.host.running_calls() > 0 {
+            sleep(Duration::from_millis(20)).await;
+        }
+        sleep(Duration::from_millis(100)).await;
+    }
+
     /// Serves REST and MCP, follows the files and works on jobs, until it is stopped.
     pub async fn serve(self: Arc<Self>, listener: TcpListener, tokens: Tokens, metrics: Arc<Metrics>) {
         let end_streams = CancellationToken::new();
@@ -54,10 +62,7 @@ impl Server {
         let deadline = Instant::now() + Self::GRACE;
         // MCP's streams never end by themselves, but may still have results to carry.
         let drain = async {
-            while self.host.running_calls() > 0 {
-                sleep(Duration::from_millis(20)).await;
-            }
-            sleep(Duration::from_millis(100)).await;
+            self.drain().await;
             end_streams.cancel();
         };
         let _ = timeout_at(deadline, async { tokio::join!(connections.shutdown(), drain) }).await;

@@ -17,6 +17,8 @@ use crate::registry::{Definition, Origin};
 use crate::source::{Misplaced, at, child};
 use crate::{Problem, is_valid_name};
 
+const SCRIPTS_WRITE: &str = "a script can write only to /tmp, whose files come back in its result";
+
 struct OpenDir {
     dir: Arc<GrantedDir>,
     path: PathBuf,
@@ -33,6 +35,10 @@ pub(crate) struct Link<'a> {
 
 pub(crate) struct Policy {
     pub(crate) config: Config,
+    /// Tells this policy from any other.
+    pub(crate) id: u64,
+    /// The folders that could not be granted. The rest is in force without them.
+    pub(crate) problems: Vec<Problem>,
     flag_dirs: BTreeMap<String, OpenDir>,
     config_dirs: BTreeMap<String, OpenDir>,
     masks: Vec<(PathBuf, Mask)>,
@@ -116,15 +122,21 @@ impl Policy {
             let access = grant.access.unwrap_or(Access::Write);
             Ok((name.clone(), OpenDir { dir: dir.into(), path, access, skills: grant.skills.clone() }))
         };
+        let mut problems = Vec::new();
         let flag_dirs = setup
             .dirs
             .iter()
-            .map(|(name, grant)| open(name, grant).map_err(Problem::new))
-            .collect::<Result<_, _>>()?;
+            .filter_map(|(name, grant)| {
+                open(name, grant).map_err(|reason| problems.push(Problem::new(reason))).ok()
+            })
+            .collect();
         let config_dirs = config.dirs.iter().filter(|(name, _)| !setup.dirs.contains_key(*name));
-        let config_dirs = config_dirs
-            .map(|(name, grant)| open(name, grant).map_err(|reason| at(child("/dirs", name), reason)));
-        let config_dirs = config_dirs.collect::<Result<_, _>>().map_err(in_config)?;
+        let config_dirs = config_dirs.filter_map(|(name, grant)| {
+            open(name, grant)
+                .map_err(|reason| problems.push(in_config(at(child("/dirs", name), reason))))
+                .ok()
+        });
+        let config_dirs = config_dirs.collect();
 
         let secrets =
             config.secrets.iter().map(|(name, secret)| Ok((name.clone(), open_secret(name, secret)?)));
@@ -142,6 +154,8 @@ impl Policy {
             callbacks: Arc::new(NetworkGrant { network: callback_network, rules, ..Default::default() }),
             network: network([&flag_hosts[..], &config_hosts].concat())?,
             flag_network: network(flag_hosts)?,
+            id: fastrand::u64(..),
+            problems,
             flag_dirs,
             config_dirs,
             masks,
@@ -188,16 +202,23 @@ impl Policy {
                 (None, Some(open)) => admits(open.skills.as_ref(), format!("dirs.{name}")).map(|()| open),
                 (None, None) => Err(format!("pass `--dir {name}=PATH`")),
             };
-            Mount {
-                name: name.clone(),
-                asked: *asked,
-                granted: open.map(|open| (open.dir.clone(), open.access)),
-            }
+            let read_only = match (asked, &open) {
+                _ if skill.instructions().is_some() => Some(SCRIPTS_WRITE.into()),
+                (Access::Read, _) => {
+                    Some(format!("set `{name}: write` in `permissions.dirs` in the manifest"))
+                }
+                (_, Ok(OpenDir { access: Access::Read, .. })) => {
+                    Some(format!("`{name}` is granted for reading; give it `access: write` in the config"))
+                }
+                _ => None,
+            };
+            Mount { name: name.clone(), granted: open.map(|open| open.dir.clone()), read_only }
         };
         let mut mounts: Vec<_> = skill.manifest.permissions.dirs.iter().map(mount).collect();
-        mounts.extend(skill.instructions().map(|folder| {
-            let granted = self.open_ambient_own_dir(folder.path()).map(|dir| (dir, Access::Read));
-            Mount { name: "skill".into(), asked: Access::Read, granted }
+        mounts.extend(skill.instructions().map(|folder| Mount {
+            name: "skill".into(),
+            granted: self.open_ambient_own_dir(folder.path()),
+            read_only: Some(SCRIPTS_WRITE.into()),
         }));
 
         let secret = |name: &String| match self.config.secrets.get(name) {

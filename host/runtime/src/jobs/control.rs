@@ -22,8 +22,7 @@ impl Host {
 
     /// The job with this id, whoever made it.
     pub async fn job(&self, id: &str) -> Result<Job, Error> {
-        self.settle().await?;
-        self.row(id).await.map(Into::into)
+        self.wait_for_job(id, Duration::ZERO).await
     }
 
     /// Up to `limit` jobs of the caller with this name, or of all callers: unfinished ones first.
@@ -38,12 +37,11 @@ impl Host {
         loop {
             self.settle().await?;
             let row = self.row(id).await?;
-            if matches!(row.state, JobState::Done | JobState::Waiting) || started.elapsed() >= patience {
-                return Ok(row.into());
-            }
-            // Its worker may have died since it was queued.
             if row.state == JobState::Queued && row.setup == self.0.setup.label {
                 self.start(self.0.store().await?, id);
+            }
+            if matches!(row.state, JobState::Done | JobState::Waiting) || started.elapsed() >= patience {
+                return Ok(row.into());
             }
             tokio::time::sleep(pause).await;
             pause = (pause * 2).min(POLL);
@@ -58,31 +56,20 @@ impl Host {
     /// Like [`Self::approve`], but the result is `pending` if the job takes longer than `patience`.
     pub async fn approve_within(&self, id: &str, patience: Duration) -> Result<CallResult, Error> {
         let (store, job) = (self.0.store().await?, self.row(id).await?);
-        // A daemon that is set up as the job's host was has its secrets and grants.
-        let is_for_a_worker = store.has_worker(&job.setup).await? && !self.0.is_worker();
-        let catalog = self.catalog();
-        let fits = || {
-            catalog
-                .all_versions()
-                .any(|skill| skill.name() == job.skill && skill.digest().to_string() == job.digest)
-        };
-        if job.state == JobState::Waiting
-            && job.setup != self.0.setup.label
-            && !store.has_worker(&job.setup).await?
-            && !fits()
-        {
+        // Only a host that is set up as the job's own was has its config, secrets and grants.
+        let (is_ours, has_worker) = (job.setup == self.0.setup.label, store.has_worker(&job.setup).await?);
+        if matches!(job.state, JobState::Waiting | JobState::Queued) && !is_ours && !has_worker {
             let error = Error::new(
                 code::PERMISSION_DENIED,
-                "this job was made with other skills or folders than this host has",
+                "this job was made with other flags or another config than this host has",
             );
-            return Err(error.with_hint(format!("run `skillcell approve {id}`")));
+            return Err(error.with_hint(format!(
+                "run `skillcell approve {id}`, or approve it in the program that made it"
+            )));
         }
         store.approve(id).await?;
-        if is_for_a_worker {
+        if is_ours && has_worker && !self.0.is_worker() {
             self.0.wait_for_worker(id, &job.setup).await?;
-        }
-        if job.setup == self.0.setup.label || fits() {
-            self.start(store, id);
         }
         Ok(self.wait_for_job(id, patience).await?.result)
     }
@@ -124,7 +111,7 @@ impl Host {
                 };
                 let request = Request {
                     context: call.context,
-                    caller: host.0.current_scope(call.caller),
+                    caller: host.0.current_scope(call.caller, call.has_token),
                     cancel: Some(cancel.clone()),
                     trace_id: Some(job.trace_id.clone()),
                     ..Request::new(format!("{}@{}", job.skill, job.version), call.input)
@@ -145,6 +132,9 @@ impl Host {
             let error = match job.state {
                 JobState::Waiting => {
                     Error::new(code::APPROVAL_DENIED, "nobody approved the call within a day")
+                }
+                JobState::Queued => {
+                    Error::new(code::UNAVAILABLE, "no host that could run the call came within a day")
                 }
                 _ if job.repeatable == 1 && job.cancelled == 1 => Error::cancelled(),
                 _ if job.repeatable == 1 && job.runs < MAX_RUNS => {

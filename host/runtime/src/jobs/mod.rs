@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-pub(crate) use submit::{submit, wants_record};
+pub(crate) use submit::{identity, submit, wants_record};
 
 use crate::store::{Row, StoredCall};
 use crate::{CallResult, Context, Error, JobState, Status, Waiting};

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::pipeline::{Frame, perform};
 use crate::store::{Row, Store, StoredCall, now_ms};
-use crate::{CallResult, Error, JobState, Request, Skill, code, new_secret_id};
+use crate::{Approval, CallResult, Error, JobState, Request, Skill, code, new_secret_id};
 
 const MAX_KEY_BYTES: usize = 255;
 
@@ -23,19 +23,13 @@ fn can_be_collected(request: &Request) -> bool {
     request.idempotency_key.is_some() || request.callback.is_some()
 }
 
-pub(crate) async fn submit(frame: Arc<Frame>, input: Value, needs_approval: bool) -> CallResult {
-    record_and_run(&frame, input.into(), needs_approval)
-        .await
-        .unwrap_or_else(|error| frame.result(Err(error)))
-}
-
-async fn record_and_run(
-    frame: &Arc<Frame>,
-    input: Arc<Value>,
+pub(crate) async fn submit(
+    frame: Arc<Frame>,
+    input: Value,
+    identity: String,
     needs_approval: bool,
-) -> Result<CallResult, Error> {
-    let request = &frame.request;
-    check_options(frame)?;
+) -> CallResult {
+    let (request, input) = (&frame.request, Arc::new(input));
     let mut work = Box::pin({
         let (frame, input) = (frame.clone(), input.clone());
         async move { perform(&frame, &input).await }
@@ -47,41 +41,85 @@ async fn record_and_run(
         // Most calls end in time, and never touch the store.
         tokio::select! {
             biased;
-            result = &mut work => return Ok(result),
+            result = &mut work => return result,
             () = async { tokio::time::sleep(wait).await } => patience = Some(Duration::ZERO),
         }
     }
+    let recorded = async {
+        check_options(&frame)?;
+        record(&frame, describe(&frame, &input, identity, needs_approval, patience), patience, work).await
+    };
+    Box::pin(recorded).await.unwrap_or_else(|error| frame.result(Err(error)))
+}
 
-    let job = describe(frame, &input, needs_approval, patience);
+/// Stores `job`, and unless it has to wait or is a repeat, finishes `work` as that job.
+async fn record(
+    frame: &Frame,
+    job: Row,
+    patience: Option<Duration>,
+    work: impl Future<Output = CallResult> + Send + 'static,
+) -> Result<CallResult, Error> {
+    let request = &frame.request;
     let (pending, cancel) = (job.outcome(), request.cancel.clone().unwrap_or_default());
     let (recorded, is_recorded) = tokio::sync::oneshot::channel();
-    let store = frame.host.0.store().await?.clone();
+    let store = frame.host.0.store().await?;
     // In a task of its own, so that a job that is recorded gets its result even if the caller goes.
     let mut task = frame.host.0.tasks.spawn({
-        let (frame, cancel) = (frame.clone(), cancel.clone());
+        let (store, cancel, is_approved) = (store.clone(), cancel.clone(), request.approved);
         async move {
             if let Some(earlier) = store.insert(&job).await? {
-                return follow(&frame, &job, earlier).await;
-            } else if needs_approval {
-                return Ok(job.outcome());
+                return Ok(Err((earlier, job.call_hash)));
+            } else if job.state == JobState::Waiting {
+                return Ok(Ok(job.outcome()));
+            }
+            // Making a pending call again with its approval is one write, not two.
+            if is_approved && let Ok(Some(twin)) = store.waiting_twin(&job).await {
+                let replaced = Error::new(
+                    code::CANCELLED,
+                    format_args!("the same call was approved and run as job {}", job.id),
+                );
+                let _ = store.close(&twin, &twin.ended_by(replaced)).await;
             }
             let _ = recorded.send(());
-            Ok(run(&store, &job, cancel, work).await)
+            Ok::<_, Error>(Ok(run(&store, &job, cancel, work).await))
         }
     });
-    let abandon = (!can_be_collected(request)).then(|| cancel.drop_guard());
+    // A caller who merely goes away does not cut a write in half.
+    let abandon =
+        (frame.skill.writes().is_empty() && !can_be_collected(request)).then(|| cancel.drop_guard());
     let detached = async {
         match (is_recorded.await, patience) {
             (Ok(()), Some(wait)) => tokio::time::sleep(wait).await,
             _ => std::future::pending().await,
         }
     };
-    let result = tokio::select! {
-        joined = &mut task => joined.map_err(Error::internal)?,
+    let ran = tokio::select! {
+        joined = &mut task => joined.map_err(Error::internal)??,
         () = detached => Ok(pending),
     };
     abandon.map(|guard| guard.disarm());
-    result
+    match ran {
+        Ok(result) => Ok(result),
+        Err((earlier, call_hash)) => follow(frame, store, earlier, &call_hash).await,
+    }
+}
+
+/// What makes two calls the same. It is taken from the input as it was sent, which a new default in
+/// the schema does not change.
+pub(crate) fn identity(skill: &Skill, request: &Request, input: &Value) -> String {
+    if skill.approval() != Approval::Ask && request.idempotency_key.is_none() {
+        return String::new();
+    }
+    let dirs: Vec<_> = skill
+        .manifest()
+        .permissions
+        .dirs
+        .keys()
+        .map(|name| format!("{:?}", skill.policy.dir_path(name)))
+        .collect();
+    let mut parts = json!([skill.name(), input, request.context, request.callback, dirs]);
+    parts.sort_all_objects();
+    Digest::of(parts.to_string().as_bytes()).to_string()
 }
 
 fn check_options(frame: &Frame) -> Result<(), Error> {
@@ -103,20 +141,19 @@ fn check_options(frame: &Frame) -> Result<(), Error> {
     Err(Error::new(code::PERMISSION_DENIED, "the callback URL is not allowed").with_hint(hint))
 }
 
-fn describe(frame: &Frame, input: &Value, needs_approval: bool, patience: Option<Duration>) -> Row {
+fn describe(
+    frame: &Frame,
+    input: &Value,
+    call_hash: String,
+    needs_approval: bool,
+    patience: Option<Duration>,
+) -> Row {
     let (skill, request) = (&frame.skill, &frame.request);
-    let mut identity = json!([skill.name(), input, request.context, request.callback]);
-    // The host injects a new trace id into each repeat of a call.
-    if identity[1]["trace_id"] == json!(request.trace_id)
-        && let Some(fields) = identity[1].as_object_mut()
-    {
-        fields.remove("trace_id");
-    }
-    identity.sort_all_objects();
     let call = StoredCall {
         input: input.clone(),
         context: request.context.clone(),
         caller: request.caller.clone(),
+        has_token: frame.catalog.config().tokens.contains_key(&request.caller.name),
         writes: skill.writes().into(),
     };
     // After a crash, nobody is waiting for a call that was made in the foreground.
@@ -127,7 +164,7 @@ fn describe(frame: &Frame, input: &Value, needs_approval: bool, patience: Option
         skill: skill.name().into(),
         version: skill.version().into(),
         digest: skill.digest().to_string(),
-        call_hash: Digest::of(identity.to_string().as_bytes()).to_string(),
+        call_hash,
         call: serde_json::to_string(&call).ok(),
         setup: frame.host.0.setup.label.clone(),
         trace_id: request.trace_id.clone().unwrap_or_default(),
@@ -144,8 +181,8 @@ fn describe(frame: &Frame, input: &Value, needs_approval: bool, patience: Option
 }
 
 /// Gives a repeated call the result of the job that stands for it.
-async fn follow(frame: &Frame, repeat: &Row, earlier: Row) -> Result<CallResult, Error> {
-    if earlier.call_hash != repeat.call_hash {
+async fn follow(frame: &Frame, store: &Store, earlier: Row, call_hash: &str) -> Result<CallResult, Error> {
+    if earlier.call_hash != call_hash {
         return Err(Error::new(
             code::INVALID_INPUT,
             "this idempotency key was already used for another call",
@@ -156,12 +193,13 @@ async fn follow(frame: &Frame, repeat: &Row, earlier: Row) -> Result<CallResult,
         .background_after
         .unwrap_or(Duration::MAX)
         .min(frame.deadline.saturating_duration_since(Instant::now()));
+    let Ok(_place) = store.followers.try_acquire() else { return Ok(earlier.outcome()) };
     Ok(frame.host.wait_for_job(&earlier.id, patience).await?.result)
 }
 
 /// Runs a job that this process holds, and stores its result.
 pub(super) async fn run(
-    store: &Store,
+    store: &Arc<Store>,
     job: &Row,
     cancel: CancellationToken,
     work: impl Future<Output = CallResult>,
@@ -170,15 +208,11 @@ pub(super) async fn run(
     let result = CallResult { job_id: Some(job.id.clone()), ..work.await };
     store.track(&job.id, None);
     // A call that never started must not use up its key, or the retry that it asks for would be pointless.
-    let never_started = result.usage.attempts == 0
-        && result.error.as_ref().is_some_and(|error| error.code == code::OVERLOADED);
-    let stored = if never_started && job.idempotency_key.is_some() {
-        store.release_key(&job.id).await
-    } else {
-        Ok(())
-    };
-    if let Err(error) = stored.and(store.finish(&job.id, &result).await) {
-        tracing::error!("the result of job {} was not stored: {error}", job.id);
+    let was_kept_out =
+        result.error.as_ref().is_some_and(|error| [code::OVERLOADED, code::TIMEOUT].contains(&&*error.code));
+    if was_kept_out && result.usage.attempts == 0 && job.idempotency_key.is_some() {
+        store.release_key(&job.id).await;
     }
+    store.finish(&job.id, &result).await;
     result
 }

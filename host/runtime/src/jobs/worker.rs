@@ -17,7 +17,7 @@ const CALLBACK_TIMEOUT: Duration = Duration::from_secs(4);
 const CALLBACK_TRIES: i64 = 10;
 
 impl Shared {
-    pub(super) fn is_worker(&self) -> bool {
+    pub(crate) fn is_worker(&self) -> bool {
         self.is_worker.load(Relaxed)
     }
 
@@ -32,11 +32,14 @@ impl Shared {
         Ok(())
     }
 
-    /// A token's list may have been narrowed while its job waited.
-    pub(super) fn current_scope(&self, mut caller: Caller) -> Caller {
-        let catalog = self.catalog.read().clone();
-        if let Some(now) = catalog.config().tokens.get(&caller.name).and_then(|token| token.skills.as_ref()) {
-            caller.skills = Some(now.iter().filter(|skill| caller.may_call(skill)).cloned().collect());
+    /// A token may have been narrowed or removed while its job waited.
+    pub(super) fn current_scope(&self, mut caller: Caller, had_token: bool) -> Caller {
+        match self.catalog.read().config().tokens.get(&caller.name).map(|token| &token.skills) {
+            Some(Some(now)) => {
+                caller.skills = Some(now.iter().filter(|skill| caller.may_call(skill)).cloned().collect())
+            }
+            None if had_token => caller.skills = Some([].into()),
+            _ => {}
         }
         caller
     }
@@ -65,6 +68,10 @@ impl Host {
         for job in store.queued().await? {
             self.start(store, &job.id);
         }
+        self.start_callbacks(store).await
+    }
+
+    pub(crate) async fn start_callbacks(&self, store: &Arc<Store>) -> Result<(), Error> {
         for job in store.claim_callbacks().await? {
             self.0.tasks.spawn(deliver(store.clone(), self.catalog().policy.callbacks.clone(), job));
         }

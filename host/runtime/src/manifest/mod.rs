@@ -202,6 +202,7 @@ pub struct TestCase {
     pub dirs: BTreeMap<String, String>,
     #[serde(default)]
     pub http: Vec<RecordedReply>,
+    #[serde(default, deserialize_with = "crate::result::present")]
     pub expected_output: Option<Value>,
     pub expected_error: Option<String>,
 }

@@ -18,7 +18,8 @@ const ENTRY_BYTES: usize = 256;
 pub(super) fn key(frame: &Frame, input: &Value) -> Option<Digest> {
     (frame.skill.manifest().constraints.cache_ttl_ms > 0).then(|| {
         let chain: Vec<_> = frame.chain().map(|frame| frame.skill.digest()).collect();
-        let mut parts = json!([chain, frame.request.caller, frame.request.context, input]);
+        let mut parts =
+            json!([chain, frame.catalog.policy.id, frame.request.caller, frame.request.context, input]);
         parts.sort_all_objects();
         Digest::of(parts.to_string().as_bytes())
     })
@@ -56,10 +57,5 @@ impl ResultCache {
             entries.by_key.remove(&oldest);
             entries.bytes -= cost;
         }
-    }
-
-    /// A changed grant may change what a skill returns.
-    pub(crate) fn clear(&self) {
-        *self.0.lock() = Entries::default();
     }
 }

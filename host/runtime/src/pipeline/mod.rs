@@ -16,7 +16,6 @@ use attempts::Tally;
 pub(crate) use cache::ResultCache;
 pub(crate) use frame::Frame;
 
-use crate::registry::Loaded;
 use crate::result::milliseconds;
 use crate::size::{self, Excess, MAX_DEPTH};
 use crate::{Approval, CallResult, Error, FieldError, Host, Request, Skill, code, jobs, new_trace_id};
@@ -37,6 +36,8 @@ pub(crate) async fn call(host: &Host, mut request: Request, cause: Cause) -> Cal
     request.trace_id.get_or_insert_with(new_trace_id);
     let catalog = if let Cause::Parent(parent, _) = &cause { parent.catalog.clone() } else { host.catalog() };
     let mut input = request.input.take();
+    // A nested call or a job was approved, and journalled, with the call that led to it.
+    let is_new = matches!(cause, Cause::Caller);
     let resolved = catalog.resolve(&request.skill, &request.caller).cloned();
     let checked = async {
         let skill = resolved.clone()?;
@@ -45,11 +46,20 @@ pub(crate) async fn call(host: &Host, mut request: Request, cause: Cause) -> Cal
             .load(&host.0.loader)
             .await
             .map_err(|problem| Error::new(code::LOAD_FAILED, problem))?;
-        check_input(&skill, &loaded, &mut input, &request)?;
+        check_size(&skill, &input)?;
+        let identity = if is_new { jobs::identity(&skill, &request, &input) } else { String::new() };
+        if let Some(schema) = &loaded.input {
+            schema.inject(
+                &mut input,
+                request.context.as_deref(),
+                request.trace_id.as_deref().unwrap_or_default(),
+            )?;
+            schema.admit(&mut input)?;
+        }
         authorise(&skill, &cause)?;
-        Ok((skill, loaded))
+        Ok((skill, loaded, identity))
     };
-    let (skill, loaded) = match checked.await {
+    let (skill, loaded, identity) = match checked.await {
         Ok(checked) => checked,
         Err(error) => {
             let (name, version) = resolved
@@ -64,12 +74,10 @@ pub(crate) async fn call(host: &Host, mut request: Request, cause: Cause) -> Cal
         }
     };
 
-    // A nested call or a job was approved, and journalled, with the call that led to it.
-    let is_new = matches!(cause, Cause::Caller);
     let needs_approval = is_new && skill.approval() == Approval::Ask && !request.approved;
     let frame = Arc::new(Frame::new(host.clone(), catalog, skill, loaded, request, cause));
     if is_new && (needs_approval || jobs::wants_record(&frame.skill, &frame.request)) {
-        return Box::pin(jobs::submit(frame, input, needs_approval)).await;
+        return jobs::submit(frame, input, identity, needs_approval).await;
     }
     perform(&frame, &input).await
 }
@@ -110,7 +118,7 @@ fn record(host: &Host, result: CallResult) -> CallResult {
     result
 }
 
-fn check_input(skill: &Skill, loaded: &Loaded, input: &mut Value, request: &Request) -> Result<(), Error> {
+fn check_size(skill: &Skill, input: &Value) -> Result<(), Error> {
     let limit = skill.quota.input_bytes();
     size::check(input, limit).map_err(|excess| match excess {
         Excess::Size => Error::new(
@@ -121,10 +129,7 @@ fn check_input(skill: &Skill, loaded: &Loaded, input: &mut Value, request: &Requ
         Excess::Depth => {
             Error::new(code::INVALID_INPUT, format_args!("the input is nested over {MAX_DEPTH} levels deep"))
         }
-    })?;
-    let Some(schema) = &loaded.input else { return Ok(()) };
-    schema.inject(input, request.context.as_deref(), request.trace_id.as_deref().unwrap_or_default())?;
-    schema.admit(input)
+    })
 }
 
 fn authorise(skill: &Skill, cause: &Cause) -> Result<(), Error> {

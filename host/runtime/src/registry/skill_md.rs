@@ -31,17 +31,17 @@ fn split(text: &str) -> Option<(&str, &str)> {
     None
 }
 
-/// `description: Use when: …` is not YAML, but many published skills have it.
-fn quote_values_with_colons(front: &str) -> String {
+/// `description: Use when: …` and `hint: [a] [b]` are not YAML, but many published skills have such lines.
+fn with_loose_values_quoted(front: &str) -> String {
+    let is_yaml =
+        |text: &str| Source { text: text.into(), ..Source::default() }.parse::<serde_json::Value>().is_ok();
     let quote = |line: &str| match line.trim_end().split_once(": ") {
-        Some((key, value))
-            if !key.starts_with(' ') && value.contains(": ") && !value.starts_with(['"', '\'', '{', '[']) =>
-        {
+        Some((key, value)) if !key.starts_with(' ') && !is_yaml(line) => {
             format!("{key}: {}\n", serde_json::Value::from(value))
         }
         _ => format!("{line}\n"),
     };
-    front.lines().map(quote).collect()
+    if is_yaml(front) { front.into() } else { front.lines().map(quote).collect() }
 }
 
 pub(super) fn define(
@@ -56,7 +56,7 @@ pub(super) fn define(
         Problem::in_file(&source.path, "it must start with `name` and `description` between two `---` lines")
     };
     let (front, body) = split(&source.text).ok_or_else(missing)?;
-    let front = Source { path: source.path.clone(), text: quote_values_with_colons(front) };
+    let front = Source { path: source.path.clone(), text: with_loose_values_quoted(front) };
     let (all_keys, front): (_, FrontMatter) = (front.parse()?, front.parse()?);
     let folder_name = dir.file_name().or(folder.path.file_name()).unwrap_or_default().to_string_lossy();
     let name = front.name.unwrap_or_else(|| folder_name.to_string());

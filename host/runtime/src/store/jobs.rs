@@ -37,6 +37,8 @@ pub(crate) struct StoredCall {
     pub(crate) input: Value,
     pub(crate) context: Option<Arc<Context>>,
     pub(crate) caller: Caller,
+    /// Whether the caller is one of the config's tokens.
+    pub(crate) has_token: bool,
     /// Why it counts as writing.
     pub(crate) writes: Vec<String>,
 }
@@ -77,7 +79,6 @@ impl Store {
             WHERE $11 <> 'waiting' OR (SELECT count(*) FROM jobs WHERE state = 'waiting' AND owner = $2) < $18
             ON CONFLICT DO NOTHING RETURNING id";
         let by_key = "SELECT * FROM jobs WHERE owner = $1 AND idempotency_key = $2";
-        let by_call = "SELECT * FROM jobs WHERE owner = $1 AND digest = $2 AND call_hash = $3 AND state = 'waiting' AND idempotency_key IS NULL";
         let runner = (job.state == JobState::Running).then_some(&self.runner);
         // The earlier job may move on between the two statements.
         for _ in 0..3 {
@@ -106,7 +107,7 @@ impl Store {
             }
             let earlier = match &job.idempotency_key {
                 Some(key) => self.one(by_key, json!([job.owner, key])).await?,
-                None => self.one(by_call, json!([job.owner, job.digest, job.call_hash])).await?,
+                None => self.waiting_twin(job).await?,
             };
             if earlier.is_some() {
                 return Ok(earlier);
@@ -129,8 +130,8 @@ impl Store {
     }
 
     pub(crate) async fn approve(&self, id: &str) -> Result<bool, Error> {
-        let sql = "UPDATE jobs SET state = 'queued' WHERE id = $1 AND state = 'waiting' AND expires_at > $2 RETURNING id";
-        self.execute(sql, json!([id, now_ms()])).await
+        let sql = "UPDATE jobs SET state = 'queued', expires_at = $3 WHERE id = $1 AND state = 'waiting' AND expires_at > $2 RETURNING id";
+        self.execute(sql, json!([id, now_ms(), now_ms() + APPROVAL_MS])).await
     }
 
     pub(crate) async fn queued(&self) -> Result<Vec<Row>, Error> {
@@ -168,25 +169,31 @@ impl Store {
 
     /// Stores the result of a job that this process ran. It also replaces an "outcome unknown" that
     /// another process wrote while this one was merely slow.
-    pub(crate) async fn finish(&self, id: &str, result: &CallResult) -> Result<(), Error> {
+    pub(crate) async fn finish(self: &Arc<Self>, id: &str, result: &CallResult) {
         let sql = "UPDATE jobs SET state = 'done', result = $3, call = NULL, expires_at = $5,
                 callback_at = CASE WHEN callback IS NULL THEN NULL ELSE $4 END
             WHERE id = $1 AND runner = $2";
-        self.execute(
+        self.insist(
             sql,
             json!([id, self.runner, json!(result).to_string(), now_ms(), now_ms() + RETENTION_MS]),
         )
-        .await
-        .map(drop)
+        .await;
     }
 
-    pub(crate) async fn release_key(&self, id: &str) -> Result<(), Error> {
-        self.execute("UPDATE jobs SET idempotency_key = NULL WHERE id = $1", json!([id])).await.map(drop)
+    /// The job that waits for approval of the same call as `job`.
+    pub(crate) async fn waiting_twin(&self, job: &Row) -> Result<Option<Row>, Error> {
+        let sql = "SELECT * FROM jobs
+            WHERE owner = $1 AND digest = $2 AND call_hash = $3 AND state = 'waiting' AND idempotency_key IS NULL";
+        self.one(sql, json!([job.owner, job.digest, job.call_hash])).await
     }
 
-    /// Approvals that have lapsed, and jobs whose runner has died.
+    pub(crate) async fn release_key(self: &Arc<Self>, id: &str) {
+        self.insist("UPDATE jobs SET idempotency_key = NULL WHERE id = $1", json!([id])).await;
+    }
+
+    /// Jobs that have waited too long, and jobs whose runner has died.
     pub(crate) async fn stranded(&self) -> Result<Vec<Row>, Error> {
-        let sql = "SELECT * FROM jobs WHERE state = 'waiting' AND expires_at <= $1 UNION ALL
+        let sql = "SELECT * FROM jobs WHERE state IN ('waiting', 'queued') AND expires_at <= $1 UNION ALL
             SELECT * FROM jobs WHERE state = 'running' AND runner <> $2 AND runner NOT IN (SELECT id FROM runners WHERE alive_until > $1)";
         self.query(sql, json!([now_ms(), self.runner])).await
     }

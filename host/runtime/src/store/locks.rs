@@ -30,10 +30,8 @@ impl Store {
         Ok(lock)
     }
 
-    async fn unlock(&self, holder: &str) {
-        if let Err(error) = self.execute("DELETE FROM locks WHERE holder = $1", json!([holder])).await {
-            tracing::warn!("a lock could not be released: {error}");
-        }
+    async fn unlock(self: &Arc<Self>, holder: &str) {
+        self.insist("DELETE FROM locks WHERE holder = $1", json!([holder])).await;
     }
 }
 

@@ -29,6 +29,7 @@ use crate::{Error, new_secret_id};
 pub(crate) const POLL: Duration = Duration::from_millis(100);
 const HEARTBEAT: Duration = Duration::from_secs(1);
 const CLEANING_INTERVAL: Duration = Duration::from_secs(3600);
+const MAX_FOLLOWERS: usize = 256;
 /// A runner that has been silent for this long is taken for dead.
 const LEASE_MS: i64 = 5000;
 
@@ -48,6 +49,8 @@ pub(crate) struct Store {
     /// How this host was set up.
     setup: String,
     is_worker: AtomicBool,
+    /// Bounds the repeated calls that are waiting for a first one's result.
+    pub(crate) followers: tokio::sync::Semaphore,
     /// The jobs that this process is running.
     running: Mutex<HashMap<String, CancellationToken>>,
 }
@@ -69,6 +72,7 @@ impl Store {
             runner: new_secret_id(),
             setup,
             is_worker: false.into(),
+            followers: tokio::sync::Semaphore::new(MAX_FOLLOWERS),
             running: Mutex::default(),
         });
         store.beat().await?;
@@ -86,6 +90,20 @@ impl Store {
     /// Whether the statement returned a row.
     async fn execute(&self, sql: &'static str, params: Value) -> Result<bool, Error> {
         Ok(!self.query::<serde::de::IgnoredAny>(sql, params).await?.is_empty())
+    }
+
+    /// For recording what has already happened: if the statement fails, it is tried again until it works.
+    async fn insist(self: &Arc<Self>, sql: &'static str, params: Value) {
+        let Err(error) = self.execute(sql, params.clone()).await else { return };
+        tracing::error!("{error}; trying again until it works");
+        let store = Arc::downgrade(self);
+        tokio::spawn(async move {
+            while let Some(store) = store.upgrade()
+                && store.execute(sql, params.clone()).await.is_err()
+            {
+                tokio::time::sleep(HEARTBEAT).await;
+            }
+        });
     }
 
     pub(crate) async fn ping(&self) -> Result<(), Error> {

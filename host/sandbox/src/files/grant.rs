@@ -39,10 +39,10 @@ pub enum Mask {
 pub struct Mount {
     /// Its name.
     pub name: String,
-    /// The access that the manifest asked for.
-    pub asked: Access,
-    /// The folder and the most access that the operator allows, or the hint for getting it.
-    pub granted: Result<(Arc<GrantedDir>, Access), String>,
+    /// The folder, or the hint for getting it.
+    pub granted: Result<Arc<GrantedDir>, String>,
+    /// Unless it is writable, the hint for a write that is refused.
+    pub read_only: Option<String>,
 }
 
 /// A host folder, opened once for all the cells that get it.

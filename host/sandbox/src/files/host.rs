@@ -17,7 +17,7 @@ use wasmtime_wasi::{FsPerms, OpenMode};
 use super::paths::{Scratch, Spot, now, placeholder, run};
 use super::quota::Charged;
 use super::resolve::Intent;
-use super::{Access, Area, Place};
+use super::{Area, Place};
 use crate::state::State;
 use crate::{Fault, LogLevel};
 
@@ -37,10 +37,9 @@ impl preopens::Host for State {
             vec![(placeholder()?, "/".to_owned(), Place { area: Area::Outside, guarded: None })];
         folders.push((placeholder()?, "/tmp".into(), Place { area: Area::Tmp, guarded: None }));
         for (index, mount) in self.grants.mounts.iter().enumerate() {
-            let Ok((grant, allowed)) = &mount.granted else { continue };
+            let Ok(grant) = &mount.granted else { continue };
             let guarded = grant.guarded("".into());
-            let writable =
-                mount.asked.min(*allowed) == Access::Write && grant.mask_over("".as_ref()).is_none();
+            let writable = mount.read_only.is_none() && grant.mask_over("".as_ref()).is_none();
             let perms = if writable { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
             // Saying that it is writable makes the guest's libc ask, so that the gate can explain.
             let mode = OpenMode::READ | OpenMode::WRITE;
@@ -179,9 +178,8 @@ impl HostDescriptor for State {
         });
         let (mut opened, place, is_new) = opening.await?;
         let grant = self.granted(place.area);
-        let masked = grant
-            .zip(place.guarded.as_ref())
-            .is_some_and(|((grant, _), path)| grant.mask_over(path).is_some());
+        let masked =
+            grant.zip(place.guarded.as_ref()).is_some_and(|(grant, path)| grant.mask_over(path).is_some());
         match &mut opened {
             Descriptor::Dir(dir) if masked => dir.perms = FsPerms::ReadOnly,
             Descriptor::File(file) if masked => file.perms = FsPerms::ReadOnly,

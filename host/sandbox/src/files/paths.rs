@@ -13,7 +13,7 @@ use wasmtime_wasi::{FsPerms, OpenMode, WasiCtx};
 
 use super::quota::{Allowance, Quota};
 use super::resolve::{Intent, Refusal, resolve};
-use super::{Access, Area, GrantedDir, Mask, Place};
+use super::{Area, GrantedDir, Mask, Place};
 use crate::state::State;
 use crate::{Denial, DenialKind, Fault};
 
@@ -74,13 +74,13 @@ impl State {
         self.files.places.get(&fd.rep()).cloned().ok_or_else(|| ErrorCode::BadDescriptor.into())
     }
 
-    pub(super) fn granted(&self, area: Area) -> Option<&(Arc<GrantedDir>, Access)> {
+    pub(super) fn granted(&self, area: Area) -> Option<&Arc<GrantedDir>> {
         let Area::Granted(index) = area else { return None };
         self.grants.mounts[index].granted.as_ref().ok()
     }
 
     pub(super) fn is_local(&self, area: Area) -> bool {
-        self.granted(area).is_none_or(|(dir, _)| dir.local)
+        self.granted(area).is_none_or(|dir| dir.local)
     }
 
     pub(super) fn quota(&mut self, area: Area) -> Arc<Quota> {
@@ -177,22 +177,10 @@ impl State {
             return Err(self.deny_outside(path, intent));
         }
         let granted = self.granted(area).cloned();
-        if let (Area::Granted(index), Some((_, allowed)), true) = (area, &granted, intent.changes()) {
-            let mount = &self.grants.mounts[index];
-            let name = &mount.name;
-            if mount.asked == Access::Read {
-                return Err(self.deny(
-                    area,
-                    path,
-                    format!("set `{name}: write` in `permissions.dirs` in the manifest"),
-                ));
-            } else if *allowed == Access::Read {
-                return Err(self.deny(
-                    area,
-                    path,
-                    format!("the config grants `{name}` for reading; give it `access: write`"),
-                ));
-            }
+        if let (Area::Granted(index), true) = (area, intent.changes())
+            && let Some(hint) = &self.grants.mounts[index].read_only
+        {
+            return Err(self.deny(area, path, hint));
         }
         let (folder, local) = (self.folder(fd)?, self.is_local(area));
         let start = folder.dir.try_clone()?;
@@ -200,7 +188,7 @@ impl State {
             let parent = Dir::new(parent, folder.perms, folder.open_mode, true);
             Spot { parent, name, flags, place: Place { area, guarded }, local }
         };
-        let (Some((grant, _)), Some(here)) = (granted, guarded) else {
+        let (Some(grant), Some(here)) = (granted, guarded) else {
             return Ok(spot(start, path.into(), flags, None));
         };
         let (walked, owned, follow) =

@@ -102,7 +102,7 @@ impl Handler {
     ) -> Answer<CallResult> {
         let refused = || {
             ErrorData::invalid_params(
-                "the request state is not valid for this call, or has expired; make the call again",
+                "the request state is not valid for this call, or has expired; see `skillcell jobs` before you make the call again",
                 None,
             )
         };
@@ -112,8 +112,17 @@ impl Handler {
             .and_then(|id| String::from_utf8(id).ok())
             .ok_or_else(refused)?;
         let job = self.server.own_job(self.identity(context)?, &id).await.map_err(protocol_error)?;
-        if job.state != skillcell::JobState::Waiting || !self.identity(context)?.approves {
+        if !self.identity(context)?.approves {
             return Err(refused());
+        } else if job.state != skillcell::JobState::Waiting {
+            // It was decided before, so this answer decides nothing. An error would invite a second write.
+            return Ok(self
+                .server
+                .host
+                .wait_for_job(&id, patience.unwrap_or(Duration::MAX))
+                .await
+                .map_err(protocol_error)?
+                .result);
         }
         match retry
             .input_responses

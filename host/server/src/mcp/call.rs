@@ -6,7 +6,7 @@ use std::time::Duration;
 use rmcp::ErrorData;
 use rmcp::model::*;
 use serde_json::{Value, json};
-use skillcell::{CallResult, Error, LogLevel, Progress, Request, Status, Waiting, code};
+use skillcell::{CallResult, CancellationToken, Error, LogLevel, Progress, Request, Status, Waiting, code};
 use skillcell_agent::tools::{self, FIND_SKILLS};
 
 use super::{Answer, Context, Handler, protocol_error, tasks};
@@ -31,7 +31,9 @@ impl Handler {
             takes_tasks.then(|| Duration::from_millis(host.catalog().config().server.background_after_ms));
         let failed = |error| CallResult::new(params.name.to_string(), skillcell::new_trace_id(), Err(error));
         if params.name == FIND_SKILLS {
-            let found = tools::find_skills(host, &self.server.selector(), &identity.caller, arguments).await;
+            let found =
+                Box::pin(tools::find_skills(host, &self.server.selector(), &identity.caller, arguments))
+                    .await;
             return Ok(found
                 .map_or_else(
                     |error| super::tools::result(failed(error), &host.catalog()),
@@ -45,7 +47,10 @@ impl Handler {
             None => match self.request(&params.name, arguments, context).await {
                 Ok(mut request) => {
                     request.background_after = patience;
-                    self.with_progress(request, context).await
+                    match context.meta.get_progress_token() {
+                        Some(token) => Box::pin(self.run_with_progress(request, token, context)).await,
+                        None => self.run(request, context).await,
+                    }
                 }
                 Err(error) => failed(error),
             },
@@ -67,7 +72,7 @@ impl Handler {
         }
         if let (Status::Pending, Some(id), true) = (result.status, &result.job_id, takes_tasks) {
             return Ok(CallToolResponse::Task(CreateTaskResult::new(tasks::task(
-                &host.job(id).await.map_err(protocol_error)?,
+                &Box::pin(host.job(id)).await.map_err(protocol_error)?,
             ))));
         }
         if !result.logs.is_empty() {
@@ -96,24 +101,37 @@ impl Handler {
         Ok(request)
     }
 
-    /// Runs the call, forwarding its progress. If the client cancels, dropping it ends the cell.
-    async fn with_progress(&self, mut request: Request, context: &Context) -> CallResult {
-        let cancelled = || {
+    /// Runs the call until it ends or the client cancels it.
+    async fn run(&self, mut request: Request, context: &Context) -> CallResult {
+        // Not rmcp's own token, which it also cancels once it has replied with a task.
+        let cancel = request.cancel.insert(CancellationToken::new()).clone();
+        let running = async {
+            match &self.local {
+                Some(local) => local.lanes.run(&self.server.host, request).await,
+                None => self.server.host.request(request).await,
+            }
+        };
+        context.ct.run_until_cancelled(running).await.unwrap_or_else(|| {
+            cancel.cancel();
             CallResult::new(
                 String::new(),
                 String::new(),
                 Err(Error::new(code::CANCELLED, "the client cancelled")),
             )
-        };
-        let run = async |request| {
-            context.ct.run_until_cancelled(self.server.host.request(request)).await.unwrap_or_else(cancelled)
-        };
-        let Some(token) = context.meta.get_progress_token() else { return run(request).await };
+        })
+    }
+
+    async fn run_with_progress(
+        &self,
+        mut request: Request,
+        token: ProgressToken,
+        context: &Context,
+    ) -> CallResult {
         let (sender, mut reports) = tokio::sync::mpsc::channel(PROGRESS_QUEUE);
         let end = sender.clone();
         request.on_progress = Some(Arc::new(move |progress| drop(sender.try_send(Some(progress)))));
         let running = async {
-            let result = run(request).await;
+            let result = self.run(request, context).await;
             let _ = end.send(None).await;
             result
         };
@@ -129,7 +147,7 @@ impl Handler {
                 }
             }
         };
-        Box::pin(async { tokio::join!(running, forwarding).0 }).await
+        tokio::join!(running, forwarding).0
     }
 
     async fn send_logs(&self, result: &CallResult, context: &Context) {

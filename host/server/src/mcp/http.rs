@@ -18,7 +18,7 @@ use super::Handler;
 use crate::Server;
 
 /// Only revisions before 2026-07-28 have sessions.
-const MAX_SESSIONS: usize = 4096;
+const MAX_SESSIONS_PER_CALLER: usize = 1024;
 /// A person's client can be idle for long, and many do not recover from a session that has ended.
 const SESSION_IDLE_TIME: Duration = Duration::from_secs(3600);
 
@@ -50,27 +50,31 @@ impl Http {
         }
     }
 
+    /// The caller's open sessions. Those that have ended are forgotten here.
+    async fn count(&self, caller: &str) -> usize {
+        let open = self.sessions.sessions.read().await;
+        let mut owners = self.owners.lock();
+        owners.retain(|id, _| open.contains_key(id.as_str()));
+        owners.values().filter(|owner| *owner == caller).count()
+    }
+
     /// A session belongs to the caller who opened it, or another token could answer its questions.
     pub(crate) async fn handle(&self, caller: &str, request: Request) -> Result<Response, Error> {
         let session = |headers: &HeaderMap| {
             headers.get("mcp-session-id").map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned())
         };
-        let is_stateless = request.headers().get("mcp-method").is_some_and(|method| method != "initialize");
         let given = session(request.headers());
         if given.as_ref().is_some_and(|id| self.owners.lock().get(id).is_some_and(|owner| owner != caller)) {
             return Err(Error::new(skillcell::code::NOT_FOUND, "there is no such session"));
         } else if given.is_none()
-            && !is_stateless
-            && self.sessions.sessions.read().await.len() >= MAX_SESSIONS
+            && request.headers().get("mcp-method").is_none_or(|method| method == "initialize")
+            && self.count(caller).await >= MAX_SESSIONS_PER_CALLER
         {
             return Err(Error::overloaded("too many MCP sessions are open"));
         }
         let response = self.service.handle(request).await;
         if let Some(id) = session(response.headers()).filter(|_| given.is_none()) {
-            let open = self.sessions.sessions.read().await;
-            let mut owners = self.owners.lock();
-            owners.retain(|id, _| open.contains_key(id.as_str()));
-            owners.insert(id, caller.into());
+            self.owners.lock().insert(id, caller.into());
         }
         Ok(response.map(Body::new))
     }

@@ -6,6 +6,7 @@ mod approval;
 mod call;
 mod folders;
 mod http;
+mod lanes;
 mod stdio;
 mod tasks;
 mod tools;
@@ -33,9 +34,14 @@ const NOTICE_DELAY: Duration = Duration::from_millis(50);
 #[derive(Clone)]
 struct Handler {
     server: Arc<Server>,
-    /// Over stdio. Over HTTP each request has its own.
-    identity: Option<Arc<Identity>>,
+    local: Option<Arc<Local>>,
     log_level: Arc<Mutex<Option<LoggingLevel>>>,
+}
+
+/// What only a connection over stdio has. Over HTTP, each request brings its own identity and thread.
+struct Local {
+    identity: Identity,
+    lanes: lanes::Lanes,
 }
 
 fn protocol_error(error: skillcell::Error) -> ErrorData {
@@ -55,17 +61,17 @@ fn is_stateless(context: &Context) -> bool {
 }
 
 impl Handler {
-    fn new(server: Arc<Server>, identity: Option<Arc<Identity>>) -> Self {
-        Self { server, identity, log_level: Arc::default() }
+    fn new(server: Arc<Server>, local: Option<Arc<Local>>) -> Self {
+        Self { server, local, log_level: Arc::default() }
     }
 
     fn identity<'a>(&'a self, context: &'a Context) -> Answer<&'a Identity> {
         let sent =
             || context.extensions.get::<axum::http::request::Parts>()?.extensions.get::<Arc<Identity>>();
-        self.identity
+        self.local
             .as_ref()
-            .or_else(sent)
-            .map(|identity| &**identity)
+            .map(|local| &local.identity)
+            .or_else(|| sent().map(Arc::as_ref))
             .ok_or_else(|| ErrorData::invalid_request("the request has no token", None))
     }
 }
@@ -105,7 +111,8 @@ impl ServerHandler for Handler {
     }
 
     async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Answer<CallToolResponse> {
-        self.call(request, &context).await
+        // rmcp copies the future of every request several times, so it is kept small.
+        Box::pin(self.call(request, &context)).await
     }
 
     /// rmcp asks on every call over HTTP, to check `Mcp-Param-*` headers against the schema.

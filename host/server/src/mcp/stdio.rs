@@ -8,56 +8,70 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::model::*;
+use rmcp::service::ServerInitializeError;
 use rmcp::transport::Transport;
 use rmcp::transport::io::{StdioReader, StdioWriter, stdio_pipes};
 use rmcp::{ErrorData, RoleServer, ServiceExt};
 use serde::Deserialize;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::runtime::Builder;
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 
-use super::Handler;
+use super::lanes::Lanes;
+use super::{Handler, Local};
 use crate::Server;
 use crate::auth::Identity;
 
 const BUFFER_BYTES: usize = 64 << 10;
 const QUEUED_MESSAGES: usize = 256;
-/// How long journalled writes get to end once the client has gone.
-const GRACE: Duration = Duration::from_secs(2);
+/// How long the last replies wait for a client that may have stopped reading.
+const LAST_WRITE_TIME: Duration = Duration::from_secs(2);
 
 impl Server {
     /// Serves one MCP client on stdin and stdout, as the operator, until it leaves or the server is stopped.
+    ///
+    /// The protocol and short calls share one thread of their own, since handing a message from thread
+    /// to thread costs more than such a call. Longer ones run on the current runtime.
     pub async fn serve_stdio(self: Arc<Self>) -> io::Result<()> {
-        let ((reader, writer), (outgoing, lines)) = (stdio_pipes(), mpsc::channel(QUEUED_MESSAGES));
-        let writing = tokio::spawn(write_lines(writer, lines));
+        let end = CancellationToken::new();
+        let handler = Handler::new(
+            self.clone(),
+            Some(Local { identity: Identity::operator(), lanes: Lanes::new() }.into()),
+        );
         let limit = self.host.catalog().config().server.max_body_kb as usize * 1024;
-        let transport = Lines {
-            reader: BufReader::with_capacity(BUFFER_BYTES, reader),
-            line: Vec::new(),
-            is_too_long: false,
-            limit,
-            outgoing,
-        };
-        let serving = async {
-            match Handler::new(self.clone(), Some(Identity::operator().into()))
-                .serve_with_ct(transport, self.stop.child_token())
-                .await
-            {
-                Ok(running) => running.waiting().await.map(drop).map_err(io::Error::other),
-                Err(
-                    rmcp::service::ServerInitializeError::ConnectionClosed(_)
-                    | rmcp::service::ServerInitializeError::Cancelled,
-                ) => Ok(()),
-                Err(error) => Err(io::Error::other(error)),
-            }
+        let protocol = Builder::new_multi_thread()
+            .worker_threads(1)
+            .thread_name("skillcell-mcp")
+            .enable_all()
+            .build()?;
+        let stopping = async {
+            self.stop.cancelled().await;
+            let _ = tokio::time::timeout(Self::GRACE, self.drain()).await;
+            end.cancel();
         };
         let served = tokio::select! {
-            served = serving => served,
-            () = self.host.watch() => Ok(()),
+            served = protocol.spawn(converse(handler, limit, end.clone())) => served.map_err(io::Error::other).flatten(),
+            _ = async { tokio::join!(self.host.watch(), stopping) } => Ok(()),
         };
-        let _ = tokio::time::timeout(GRACE, writing).await;
-        self.host.shutdown(GRACE).await;
+        self.host.shutdown(Self::GRACE).await;
+        protocol.shutdown_background();
         served
     }
+}
+
+async fn converse(handler: Handler, limit: usize, end: CancellationToken) -> io::Result<()> {
+    let ((reader, writer), (outgoing, lines)) = (stdio_pipes(), mpsc::channel(QUEUED_MESSAGES));
+    let writing = tokio::spawn(write_lines(writer, lines));
+    let reader = BufReader::with_capacity(BUFFER_BYTES, reader);
+    let transport = Lines { reader, line: Vec::new(), is_too_long: false, limit, outgoing };
+    let served = match handler.serve_with_ct(transport, end).await {
+        Ok(running) => running.waiting().await.map(drop).map_err(io::Error::other),
+        Err(ServerInitializeError::ConnectionClosed(_) | ServerInitializeError::Cancelled) => Ok(()),
+        Err(error) => Err(io::Error::other(error)),
+    };
+    let _ = tokio::time::timeout(LAST_WRITE_TIME, writing).await;
+    served
 }
 
 async fn write_lines(mut writer: StdioWriter, mut lines: mpsc::Receiver<Vec<u8>>) -> io::Result<()> {

@@ -87,15 +87,19 @@ fn content_blocks(output: &Value) -> Option<Vec<ContentBlock>> {
 }
 
 pub(super) fn result(mut result: CallResult, catalog: &Catalog) -> CallToolResult {
+    let is_promised = || {
+        catalog.resolve(&result.skill, &Caller::default()).is_ok_and(|skill| output_schema(skill).is_some())
+    };
     let mut reply = match result.output.take() {
+        // A model reads text better without JSON's quotes and escapes.
+        Some(Value::String(text)) if !is_promised() => {
+            CallToolResult::success(vec![ContentBlock::text(text)])
+        }
         Some(output) => match content_blocks(&output) {
             Some(blocks) => {
                 let mut reply = CallToolResult::success(blocks);
                 // Repeating an image is worth it only where a schema has promised it.
-                let is_promised = catalog
-                    .resolve(&result.skill, &Caller::default())
-                    .is_ok_and(|skill| output_schema(skill).is_some());
-                reply.structured_content = is_promised.then_some(output);
+                reply.structured_content = is_promised().then_some(output);
                 reply
             }
             None => CallToolResult::structured(output),

@@ -32,9 +32,9 @@ fn require_admin(identity: &Identity) -> Result<(), Error> {
 }
 
 /// 200 if the job has ended as it was asked to, and 409 if it had already gone ahead.
-fn ended(result: &CallResult, wanted: &str) -> Reply {
+fn ended(result: &CallResult, wanted: &str) -> axum::response::Response {
     let as_asked = result.error.as_ref().is_some_and(|error| error.code == wanted);
-    Ok(json_reply(if as_asked { StatusCode::OK } else { StatusCode::CONFLICT }, result))
+    json_reply(if as_asked { StatusCode::OK } else { StatusCode::CONFLICT }, result)
 }
 
 pub(super) async fn list(State(daemon): Shared, Bearer(identity): Bearer) -> Reply {
@@ -61,10 +61,10 @@ pub(super) async fn approve(
 
 pub(super) async fn deny(State(daemon): Shared, Bearer(identity): Bearer, Segment(id): Segment) -> Reply {
     require_admin(&identity)?;
-    ended(&daemon.server.host.deny(&id).await?, code::APPROVAL_DENIED)
+    Ok(ended(&daemon.server.host.deny(&id).await?, code::APPROVAL_DENIED))
 }
 
 pub(super) async fn cancel(State(daemon): Shared, Bearer(identity): Bearer, Segment(id): Segment) -> Reply {
     daemon.server.own_job(&identity, &id).await?;
-    ended(&daemon.server.host.cancel(&id).await?, code::CANCELLED)
+    Ok(ended(&daemon.server.host.cancel(&id).await?, code::CANCELLED))
 }
