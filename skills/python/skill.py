@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cell_python import preload, query, script, snippet, unavailable
+from cell_python import preload, query, script, snippet, unavailable, written
 from skillcell import SkillError, skill
 
 preload.common_modules()
@@ -17,5 +17,5 @@ def python(**input: Any) -> dict[str, Any]:
         case {"query": _}:
             return query.run(**input)
         case {"script": _}:
-            return script.run(**input)
+            return script.run(**input) | written.files()
     raise SkillError("give `code`, `query` or `script`", code="SKILL_INVALID_INPUT")

@@ -30,7 +30,7 @@ fn check_finds_secrets_without_printing_them() {
     site.manifest("leaky", "")
         .write(
             "skills/leaky/notes.py",
-            "\napi_key = 'abcdefgh12345678abcdefgh'\nhash = 'e3b0c44298fc1c149afbf4c8996fb924'",
+            "\napi_key = 'abcdefgh12345678abcdefgh'\nhash = 'task-e3b0c44298fc1c149afbf4c8996fb924'; next_page_token = 'CAoQAA12345678abcdefgh'",
         )
         .write("key.txt", "my-own-password");
     let found = findings(site.config("secrets: {mail: {file: ../key.txt, hosts: [], skills: []}}"), 1);
@@ -169,5 +169,35 @@ fn new_overwrites_nothing_and_a_failed_build_keeps_the_last_component() {
 fn completions_name_the_commands() {
     for shell in ["bash", "zsh", "fish"] {
         has(Site::new().run(&["completions", shell]).exits(0).out, "allow-net");
+    }
+}
+
+#[test]
+fn a_build_skips_nothing_that_has_changed() {
+    let site = Site::new();
+    let edit = |file: &str, old: &str, new: &str| _ = site.write(file, site.read(file).replace(old, new));
+    let greeting = |folder: &str| {
+        site.run(&["build", "--skills", folder]).exits(0);
+        site.run(&["call", "hello", r#"{"name": "Ada"}"#, "--skills", folder]).exits(0).out
+    };
+    // Both exist before either is built, so the second looks older than the first one's build.
+    for folder in ["one", "two"] {
+        site.run(&["new", "hello", "--lang", "rust", "--skills", folder]).exits(0);
+        edit(&format!("{folder}/hello/src/lib.rs"), "Hello", folder);
+    }
+    has(greeting("one"), "one, Ada");
+    has(greeting("two"), "two, Ada");
+
+    site.run(&["new", "hello", "--lang", "c"]).exits(0);
+    site.write(
+        "skills/hello/skill.c",
+        format!(
+            "#include \"../../word.h\"\n{}",
+            site.read("skills/hello/skill.c").replace("\"Hello", "WORD \"")
+        ),
+    );
+    for word in ["Hi", "Hey"] {
+        site.write("word.h", format!("#define WORD \"{word}\""));
+        has(greeting("skills"), word);
     }
 }

@@ -13,7 +13,7 @@ pub static INTERPRETER: LazyLock<PathBuf> = LazyLock::new(|| {
     home.join("python.wasm")
 });
 
-pub const SKILL_MD: &str = "\u{feff}---\r\nname: word-tools\r\ndescription: Use when: words need counting.\r\nlicense: MIT\r\n---\r\n\r\nRun scripts/count.py.\r\n";
+pub const SKILL_MD: &str = "\u{feff}---\r\nname: word-tools\r\ndescription: Use when: words need counting.\r\nlicense: MIT\r\nargument-hint: [file] [mode]\r\n---\r\n\r\nRun scripts/count.py.\r\n";
 
 fn with_python(site: &Site) -> Builder {
     site.builder().bundled(skillcell_standard::SKILLS).python(&*INTERPRETER)
@@ -86,6 +86,7 @@ async fn an_agent_skills_folder_is_read_on_demand_and_its_scripts_run_in_a_cell(
         ("scripts/shell.py", "import subprocess\nsubprocess.run(['ls'])"),
         ("scripts/native.py", "import pandas"),
         ("scripts/run.sh", "ls"),
+        ("scripts/report.py", "open('/tmp/report.md', 'w').write('Done')"),
     ] {
         site.write(&format!("skills/word-tools/{file}"), text);
     }
@@ -100,6 +101,7 @@ async fn an_agent_skills_folder_is_read_on_demand_and_its_scripts_run_in_a_cell(
         "3\n"
     );
     run(json!({"script": "scripts/plant.py"})).await.fails(code::PERMISSION_DENIED);
+    assert_eq!(run(json!({"script": "scripts/report.py"})).await.ok()["files"][0]["text"], "Done");
     for (script, need) in [("shell.py", "shell"), ("run.sh", "shell"), ("native.py", "native")] {
         has(&run(json!({"script": format!("scripts/{script}")})).await.fails(code::FAILED).message, need);
     }

@@ -16,6 +16,7 @@ impl WasiView for State {
 
 #[derive(Debug, ComponentType, Lift)]
 #[component(record)]
+#[allow(dead_code, reason = "only its type has to match")]
 struct Failure {
     code: String,
     message: String,

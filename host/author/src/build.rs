@@ -1,18 +1,17 @@
 //! From source to a component. A build runs the language's toolchain with the user's own privileges.
 
 use std::fs::{self, File};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
 use skillcell::{Home, Host};
-use skillcell_sandbox::{Digest, write_atomically};
+use skillcell_sandbox::Digest;
 use wit_component::StringEncoding;
 
 use crate::project::SDK_DIR;
 use crate::toolchain::RUST_TARGET;
-use crate::{AuthorError, Language, Project, Result, Toolchain, at, carried};
+use crate::{AuthorError, Language, Project, Result, Toolchain, at, carried, publish};
 
 /// What a build did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,12 +86,14 @@ impl Workshop<'_> {
             project.write_sdk()?;
         }
         let sources = project.fingerprint()?;
+        // Cargo writes its lock file during the build, so that is hashed apart from the sources.
+        let pins = || Digest::of(&fs::read(dir.join("Cargo.lock")).unwrap_or_default());
         let (receipt, state) =
-            (work.join("receipt"), |wasm: &[u8]| format!("{sources} {}", Digest::of(wasm)));
+            (work.join("receipt"), |wasm: &[u8]| format!("{sources} {} {}", pins(), Digest::of(wasm)));
         let current = fs::read(&project.output)
             .ok()
             .filter(|wasm| fs::read_to_string(&receipt).is_ok_and(|last| last == state(wasm)));
-        if let Some(wasm) = current.filter(|_| !self.force) {
+        if let Some(wasm) = current.filter(|_| !self.force && !project.may_read_outside()) {
             self.host.finish_component(&project.name, wasm).await?;
             return Ok(Built::UpToDate);
         }
@@ -100,10 +101,7 @@ impl Workshop<'_> {
             return Err(AuthorError::Toolchain(complaint));
         }
         let wasm = self.host.finish_component(&project.name, self.compile(project, &dir, &work)?).await?;
-        // A daemon that watches the folder never sees half a component.
-        let written = write_atomically(&project.output, &wasm, false)
-            .and_then(|()| fs::set_permissions(&project.output, PermissionsExt::from_mode(0o644)));
-        written.map_err(at(&project.output))?;
+        publish(&project.output, &wasm)?;
         fs::write(&receipt, state(&wasm)).map_err(at(&receipt))?;
         Ok(Built::New(wasm.len()))
     }
@@ -123,7 +121,7 @@ impl Workshop<'_> {
     }
 
     fn compile(&self, project: &Project, dir: &Path, work: &Path) -> Result<Vec<u8>> {
-        let (sdk, scratch, mut out) =
+        let (sdk, scratch, out) =
             (dir.join(SDK_DIR).join("sdk"), work.join("scratch"), work.join("out.wasm"));
         fs::create_dir_all(&scratch).map_err(at(&scratch))?;
         let start = |program: &dyn AsRef<std::ffi::OsStr>| {
@@ -133,21 +131,7 @@ impl Workshop<'_> {
             command
         };
         match project.language {
-            Language::Rust => {
-                let mut cargo = start(&"cargo");
-                cargo.args([
-                    "build",
-                    "--release",
-                    "--target",
-                    RUST_TARGET,
-                    "--message-format=json-render-diagnostics",
-                ]);
-                // Skills share their dependencies' builds.
-                let messages = run(cargo.arg("--target-dir").arg(self.home.cache.join("cargo")))?;
-                out = rust_artifact(&messages).ok_or_else(|| {
-                    AuthorError::Toolchain("cargo made no .wasm; set `crate-type = [\"cdylib\"]`".into())
-                })?;
-            }
+            Language::Rust => return self.cargo(start(&"cargo"), dir),
             Language::Python => {
                 let bin = self.python_tools(&sdk)?.join("bin");
                 let path = std::env::var_os("PATH").unwrap_or_default();
@@ -205,6 +189,41 @@ impl Workshop<'_> {
         } else {
             Ok(wasm)
         }
+    }
+
+    /// Skills share one target folder, so that their dependencies are built once.
+    fn cargo(&self, mut cargo: Command, dir: &Path) -> Result<Vec<u8>> {
+        const PROFILE: [&str; 3] = ["--release", "--target", RUST_TARGET];
+        let target = self.home.cache.join("cargo");
+        let (_lock, last) = (lock(&target)?, target.join("last-skill"));
+        let here = dir.as_os_str().as_encoded_bytes();
+        // Cargo takes packages of one name in two workspaces for the same, and would reuse the other's code.
+        if !fs::read(&last).is_ok_and(|last| last == here) {
+            let other = |arguments: &[&str]| {
+                let mut command = Command::new("cargo");
+                command.args(arguments).current_dir(dir).env("CARGO_TARGET_DIR", &target);
+                command
+            };
+            let workspace: Value = run(&mut other(&["metadata", "--no-deps", "--format-version=1"]))?
+                .parse()
+                .map_err(at(dir))?;
+            let names = workspace["packages"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(|package| package["name"].as_str());
+            run(other(&["clean", "--quiet"]).args(PROFILE).args(names.flat_map(|name| ["--package", name])))?;
+            fs::write(&last, here).map_err(at(&last))?;
+        }
+        let messages = run(cargo
+            .arg("build")
+            .args(PROFILE)
+            .arg("--message-format=json-render-diagnostics")
+            .env("CARGO_TARGET_DIR", &target))?;
+        let out = rust_artifact(&messages).ok_or_else(|| {
+            AuthorError::Toolchain("cargo made no .wasm; set `crate-type = [\"cdylib\"]`".into())
+        })?;
+        fs::read(&out).map_err(at(&out))
     }
 
     /// Installs pinned tools once for each set of pins.

@@ -37,3 +37,11 @@ type Result<T> = std::result::Result<T, AuthorError>;
 fn at<E: std::fmt::Display>(path: &Path) -> impl Fn(E) -> AuthorError {
     move |error| skillcell::Problem::in_file(path, error).into()
 }
+
+/// Writes a file of the author's by renaming. A daemon never sees half of it, and a link in its place is not followed.
+fn publish(path: &Path, bytes: &[u8]) -> Result<()> {
+    let readable = std::os::unix::fs::PermissionsExt::from_mode(0o644);
+    skillcell_sandbox::write_atomically(path, bytes, false)
+        .and_then(|()| std::fs::set_permissions(path, readable))
+        .map_err(at(path))
+}

@@ -9,8 +9,8 @@ use crate::{AuthorError, Language, Result, at, carried};
 
 /// Holds the skill's own copy of its SDK.
 pub(crate) const SDK_DIR: &str = ".skillcell";
-const NOT_SOURCE: [&str; 5] =
-    ["target", "node_modules", "__pycache__", "Cargo.lock", crate::testing::GENERATED_FILE];
+const CACHES: [&str; 2] = ["node_modules", "__pycache__"];
+const MADE: [&str; 2] = ["Cargo.lock", crate::testing::GENERATED_FILE];
 const MAX_SOURCE_BYTES: u64 = 4 << 20;
 
 /// A folder with a `skill.yaml` and source code.
@@ -50,7 +50,7 @@ impl Project {
             // Cargo would try to read a template's manifest under its real name.
             carried::write(&dir, file.trim_end_matches(".in"), &text.replace("{{name}}", name))?;
         }
-        carried::write(&dir, ".gitignore", "/skill.wasm\n/target\nnode_modules/\n__pycache__/\n")?;
+        carried::write(&dir, ".gitignore", "/skill.wasm\n/target\n.env\nnode_modules/\n__pycache__/\n")?;
         let project = Self { name: name.into(), output: dir.join("skill.wasm"), dir, language };
         project.write_sdk()?;
         Ok(project)
@@ -106,7 +106,23 @@ impl Project {
         Ok(Self { name: manifest.name, output: dir.join(file), dir, language })
     }
 
-    /// A hash of everything that a build reads.
+    /// Whether its source names a path above its own, whose changes the fingerprint would miss.
+    pub(crate) fn may_read_outside(&self) -> bool {
+        let is_code = |source: &Source| {
+            source.path.extension().is_some_and(|extension| {
+                ["rs", "toml", "c", "h", "mod", "js", "mjs", "ts", "json", "txt"]
+                    .iter()
+                    .any(|known| extension == *known)
+            })
+        };
+        let climbs = |source: &Source| {
+            let depth = source.path.strip_prefix(&self.dir).map_or(1, |path| path.components().count());
+            source.text.contains(&"../".repeat(depth))
+        };
+        sources_beside(&self.dir.join("skill.yaml")).iter().any(|source| is_code(source) && climbs(source))
+    }
+
+    /// A hash of the files in its folder.
     pub(crate) fn fingerprint(&self) -> Result<Digest> {
         let mut listing = String::from(env!("CARGO_PKG_VERSION"));
         for file in files(&self.dir, true).filter(|file| !file.ends_with("skill.yaml")) {
@@ -124,8 +140,10 @@ impl Project {
 fn files(dir: &Path, sdk: bool) -> impl Iterator<Item = PathBuf> {
     let is_source = move |entry: &walkdir::DirEntry| {
         let name = entry.file_name().to_string_lossy();
-        let is_made = name.starts_with('.') || name.ends_with(".wasm") || NOT_SOURCE.contains(&&*name);
-        entry.depth() == 0 || !is_made || sdk && name == SDK_DIR
+        let is_cache = entry.file_type().is_dir() && (name.starts_with('.') || CACHES.contains(&&*name));
+        let is_made = entry.depth() == 1 && (name.ends_with(".wasm") || MADE.contains(&&*name));
+        let is_cargos = name == "target" && entry.path().with_file_name("Cargo.toml").exists();
+        entry.depth() == 0 || !(is_cache || is_made || is_cargos) || sdk && name == SDK_DIR
     };
     let entries =
         walkdir::WalkDir::new(dir).follow_links(sdk).sort_by_file_name().into_iter().filter_entry(is_source);

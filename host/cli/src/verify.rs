@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use skillcell::{Caller, Catalog, Origin, Problem, Skill, code};
-use skillcell_author::{Finding, Generated, Rig, Severity, Verdict};
+use skillcell_author::{Finding, Generated, Probe, Rig, Severity, Verdict};
 
 use crate::args::Flags;
 use crate::setup::Setup;
@@ -31,7 +31,9 @@ fn chosen(catalog: &Catalog, name: Option<&str>) -> Result<(Vec<Arc<Skill>>, Vec
 }
 
 pub async fn check(flags: &Flags, name: Option<&str>, strict: bool) -> Result<Exit> {
-    let host = Setup::of(flags).host().await?;
+    let setup = Setup::of(flags);
+    author::warn_of_stale_builds(&setup, name);
+    let host = setup.host().await?;
     let (skills, problems) = chosen(&host.catalog(), name)?;
     let count = skills.len() + problems.len();
     let mut findings: Vec<_> =
@@ -45,9 +47,10 @@ pub async fn check(flags: &Flags, name: Option<&str>, strict: bool) -> Result<Ex
     } else {
         for finding in &findings {
             print::out(format_args!(
-                "{}: {}",
+                "{}: {} [{}]",
                 json!(finding.severity).as_str().unwrap_or_default(),
-                finding.problem
+                finding.problem,
+                finding.problem.skill.as_deref().unwrap_or("config")
             ));
         }
         let [errors, warnings, advice] = [Severity::Error, Severity::Warning, Severity::Advice].map(total);
@@ -129,15 +132,20 @@ fn show_generated(Generated { file, probes }: &Generated) {
             .iter()
             .for_each(|denial| print::out(format_args!("denied  {}: {:.100}", probe.name, denial.target)));
     }
-    let (crashes, denied) = (
-        probes.iter().filter(|probe| probe.crashed),
-        probes.iter().filter(|probe| !probe.result.denied.is_empty()),
-    );
+    let count = |holds: fn(&Probe) -> bool| probes.iter().filter(|probe| holds(probe)).count();
+    let (ran, unanswered) = (count(|probe| probe.result.usage.attempts > 0), count(|probe| probe.unanswered));
+    let (crashes, denied) = (count(|probe| probe.crashed), count(|probe| !probe.result.denied.is_empty()));
     print::out(format_args!(
-        "inputs: {}, crashes: {}, denied attempts: {}; review the cases in {}",
-        probes.len(),
-        crashes.count(),
-        denied.count(),
-        file.display()
+        "inputs: {}, reached the skill: {ran}, crashes: {crashes}, denied attempts: {denied}",
+        probes.len()
     ));
+    if unanswered > 0 {
+        print::out(format_args!(
+            "{unanswered} made requests that have no recorded reply, and were not judged"
+        ));
+    }
+    if ran == 0 {
+        print::note("warning: no input passed the schema; add a passing test case to start from");
+    }
+    print::out(format_args!("review the cases in {}", file.display()));
 }

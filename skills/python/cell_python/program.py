@@ -45,7 +45,7 @@ def _tail(text: str) -> str:
 
 def _advice(error: BaseException) -> str:
     if isinstance(error, FileNotFoundError) and "/workspace" not in folders():
-        return "No folder is granted as /workspace, so only /tmp is there."
+        return f"No folder is granted as /workspace. There is only {', '.join(sorted(folders()))}."
     return unavailable.missing_module(error)
 
 

@@ -3,22 +3,22 @@
 use regex::Regex;
 use skillcell::{Problem, Skill, Source};
 
-use crate::Language;
-
 const HTTP: &str = "wasi:http/outgoing-handler";
 const CALL: &str = "skillcell:skill/host#call";
 const FILES: &str = "wasi:filesystem/";
+/// `call` as Python and JavaScript get it from the SDK.
+const CALLS: &str =
+    r#"skillcell\.call\b|from skillcell import[^\n]*\bcall\b|\bcall\b[^}]*\} from ["']skillcell"#;
 const SOCKETS: &str = "wasi:sockets/tcp";
 
 pub(super) fn compare(skill: &Skill, sources: &[Source]) -> Vec<Problem> {
     let Some(imports) = skill.imports() else { return Vec::new() };
     let has = |prefix: &str| imports.iter().any(|import| import.starts_with(prefix));
     // An interpreter imports everything, so there the source has to tell.
-    let is_interpreted = skill
-        .file()
-        .parent()
-        .and_then(Language::of)
-        .is_some_and(|language| matches!(language, Language::Python | Language::Js | Language::Ts));
+    let engines =
+        regex::bytes::Regex::new("componentize[-_]py|StarlingMonkey|SpiderMonkey").expect("it is valid");
+    let is_interpreted =
+        skill.component().is_some_and(|component| component.is_ok_and(|bytes| engines.is_match(&bytes)));
     let is_code = |source: &&Source| {
         source
             .path
@@ -55,7 +55,7 @@ pub(super) fn compare(skill: &Skill, sources: &[Source]) -> Vec<Problem> {
         ),
         (
             "skills",
-            asked.skills.is_empty() && uses(CALL, r"(^|[^.\w]|skillcell\.)call(<.*>)?\("),
+            asked.skills.is_empty() && uses(CALL, CALLS),
             "the component calls skills, but `permissions.skills` names none",
         ),
         (

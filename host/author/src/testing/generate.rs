@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde_json::{Value, json};
 use skillcell::manifest::TestCase;
-use skillcell::{CallResult, Shape, Skill, code};
+use skillcell::{CallResult, Origin, Shape, Skill, code};
 
 use super::{Rig, inputs};
-use crate::{Result, at};
+use crate::{AuthorError, Result, publish};
 
 /// Where generated cases go, beside the manifest.
 pub(crate) const GENERATED_FILE: &str = "generated_tests.yaml";
@@ -29,6 +29,8 @@ pub struct Probe {
     pub input: Value,
     /// Whether the skill crashed, met a limit, or let an exception escape.
     pub crashed: bool,
+    /// Whether it made a request that has no recorded reply, so that its result says little.
+    pub unanswered: bool,
     /// The call's result.
     pub result: CallResult,
 }
@@ -52,7 +54,7 @@ fn suggested(schema: &Value, start: Option<&Value>) -> Vec<(String, Value)> {
     ];
     let Some(fields) = base.as_object() else {
         all.extend(
-            inputs::variations(&shape)
+            inputs::variations(&shape, 0)
                 .into_iter()
                 .map(|(sort, name, value)| (format!("{sort}_{name}"), value)),
         );
@@ -68,7 +70,7 @@ fn suggested(schema: &Value, start: Option<&Value>) -> Vec<(String, Value)> {
     };
     for field in shape.property_names() {
         all.push((format!("vague_{field}_missing"), with(field, None)));
-        let variations = inputs::variations(&shape.property(field)).into_iter();
+        let variations = inputs::variations(&shape.property(field), 0).into_iter();
         all.extend(
             variations
                 .map(|(sort, name, value)| (format!("{sort}_{field}_{name}"), with(field, Some(value)))),
@@ -82,24 +84,31 @@ impl Rig {
     /// Tries inputs derived from the skill's schema. The first passing case of the manifest, if there is
     /// one, gives the other fields, the context, the fixtures and the replies.
     pub async fn generate(&self, skill: &Skill) -> Result<Generated> {
+        if skill.origin() == Origin::Standard || skill.instructions().is_some() {
+            return Err(AuthorError::Usage(format!(
+                "`{}` has no manifest of yours to hold test cases",
+                skill.name()
+            )));
+        }
         let start = skill.manifest().test_cases.iter().find(|case| case.expected_error.is_none());
         let mut probes = Vec::<Probe>::new();
         for (name, input) in
             suggested(&skill.input_schema(), start.map(|case| &case.input).filter(|input| !input.is_null()))
         {
             if probes.len() < MAX_PROBES && probes.iter().all(|probe| probe.input != input) {
-                let result = self
+                let (result, unanswered) = self
                     .call(skill, &TestCase { input: input.clone(), ..start.cloned().unwrap_or_default() })
                     .await?;
                 let escaped = |error: &skillcell::Error| {
                     error.code == code::FAILED
                         && error.details.as_ref().is_some_and(|details| details.get("traceback").is_some())
                 };
-                let crashed = result
-                    .error
-                    .as_ref()
-                    .is_some_and(|error| CRASHES.contains(&&*error.code) || escaped(error));
-                probes.push(Probe { name, input, crashed, result });
+                let crashed = !unanswered
+                    && result
+                        .error
+                        .as_ref()
+                        .is_some_and(|error| CRASHES.contains(&&*error.code) || escaped(error));
+                probes.push(Probe { name, input, crashed, unanswered, result });
             }
         }
         let is_alone = skill.file().file_stem().is_none_or(|stem| stem != "skill");
@@ -111,10 +120,13 @@ impl Rig {
         let mut yaml = "# These cases record what the skill did, not what it should do. Review them, and move those worth\n\
             # keeping to `test_cases` in the manifest. `skillcell test --generate` overwrites this file.\ntest_cases:\n".to_owned();
         yaml.extend(
-            probes.iter().map(|probe| entry(probe, start)).filter(|entry| entry.len() < MAX_WRITTEN_BYTES),
+            probes
+                .iter()
+                .filter(|probe| !probe.unanswered)
+                .map(|probe| entry(probe, start))
+                .filter(|entry| entry.len() < MAX_WRITTEN_BYTES),
         );
-        // By renaming, so that a link in the file's place is replaced and not followed.
-        skillcell_sandbox::write_atomically(&file, yaml.as_bytes(), false).map_err(at(&file))?;
+        publish(&file, yaml.as_bytes())?;
         Ok(Generated { file, probes })
     }
 }

@@ -5,6 +5,7 @@ use serde_json::{Map, Value, json};
 use skillcell::Shape;
 
 const MAX_DEPTH: usize = 4;
+const MAX_VARIED_DEPTH: usize = 2;
 /// A bound beyond this is not tried, to keep the written cases readable.
 const MAX_LENGTH: u64 = 2000;
 #[rustfmt::skip]
@@ -84,15 +85,18 @@ pub(super) fn valid(shape: &Shape, full: bool, depth: usize) -> Value {
             .into()
     } else if shape.has_type("array") {
         let count = length(shape, "minItems").unwrap_or(0).max(1).min(if depth < MAX_DEPTH { 10 } else { 0 });
-        (0..count).map(|index| valid(&shape.item(index), full, depth + 1)).collect()
+        (0..count).map(|index| item(shape, index, full, depth + 1)).collect()
     } else if shape.has_type("integer") || shape.has_type("number") {
-        let low = bound(shape, "minimum")
-            .or(bound(shape, "exclusiveMinimum").map(|low| low + 1.0))
-            .unwrap_or(f64::MIN);
-        let high = bound(shape, "maximum")
-            .or(bound(shape, "exclusiveMaximum").map(|high| high - 1.0))
-            .unwrap_or(f64::MAX);
-        number(bound(shape, "multipleOf").filter(|step| *step > 1.0).unwrap_or(1.0).max(low).min(high))
+        let edge = |closed, open| bound(shape, closed).or(bound(shape, open));
+        let (low, high) = (edge("minimum", "exclusiveMinimum"), edge("maximum", "exclusiveMaximum"));
+        let wanted = match (low, high) {
+            (Some(low), Some(high)) if high - low < 1e6 => (low + high) / 2.0,
+            _ => {
+                1f64.max(low.map_or(f64::MIN, |low| low + 1.0)).min(high.map_or(f64::MAX, |high| high - 1.0))
+            }
+        };
+        let step = bound(shape, "multipleOf").or((!shape.has_type("number")).then_some(1.0));
+        number(step.map_or(wanted, |step| (wanted / step).ceil() * step))
     } else if shape.has_type("boolean") {
         true.into()
     } else if let Some((_, sample)) =
@@ -111,8 +115,23 @@ pub(super) fn valid(shape: &Shape, full: bool, depth: usize) -> Value {
     }
 }
 
+/// A valid item of an array, which differs from the others where it has to.
+fn item(array: &Shape, index: usize, full: bool, depth: usize) -> Value {
+    let shape = array.item(index);
+    match valid(&shape, full, depth) {
+        same if index == 0 || !array.all("uniqueItems").any(|unique| unique == true) => same,
+        _ if shape.choices().next().is_some() => shape.choices().nth(index).cloned().unwrap_or_default(),
+        Value::String(text) => {
+            format!("{}{}", char::from(b'a' + (index % 26) as u8), text.get(1..).unwrap_or_default()).into()
+        }
+        other => other.as_f64().map_or(other, |value| number(value + index as f64)),
+    }
+}
+
 /// Other values for one property, each with its sort and a name.
-pub(super) fn variations(shape: &Shape) -> Vec<(&'static str, String, Value)> {
+pub(super) fn variations(shape: &Shape, depth: usize) -> Vec<(&'static str, String, Value)> {
+    let inner =
+        |shape: &Shape| if depth < MAX_VARIED_DEPTH { variations(shape, depth + 1) } else { Vec::new() };
     let mut all = Vec::new();
     let mut add = |sort, name: &str, value| all.push((sort, name.to_owned(), value));
     for (index, choice) in shape.choices().enumerate().skip(1).take(5) {
@@ -138,17 +157,22 @@ pub(super) fn variations(shape: &Shape) -> Vec<(&'static str, String, Value)> {
         add("valid", "false", json!(false));
         add("vague", "maybe", json!("maybe"));
     } else if shape.has_type("array") {
-        let items =
-            |count: usize| (0..count).map(|index| valid(&shape.item(index), false, 1)).collect::<Value>();
+        let items = |count: usize| (0..count).map(|index| item(shape, index, false, 1)).collect::<Value>();
         add("boundary", "empty", json!([]));
         around(shape, "maxItems").for_each(|(name, count)| add("boundary", name, items(count)));
         add("vague", "as_text", items(1).to_string().into());
-        let item = shape.item(0);
-        for (sort, name, value) in if item.has_type("array") { Vec::new() } else { variations(&item) } {
+        for (sort, name, value) in inner(&shape.item(0)) {
             add(sort, &format!("item_{name}"), json!([value]));
         }
     } else if shape.has_type("object") {
         add("boundary", "empty", json!({}));
+        for field in shape.property_names() {
+            for (sort, name, value) in inner(&shape.property(field)) {
+                let mut whole = valid(shape, false, 1);
+                whole.as_object_mut().map(|fields| fields.insert(field.clone(), value));
+                add(sort, &format!("{field}_{name}"), whole);
+            }
+        }
     } else {
         add("boundary", "empty", json!(""));
         around(shape, "maxLength").for_each(|(name, size)| add("boundary", name, "字".repeat(size).into()));

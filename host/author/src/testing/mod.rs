@@ -33,7 +33,7 @@ pub struct Verdict {
 impl Rig {
     /// Runs one of a skill's cases.
     pub async fn test(&self, skill: &Skill, case: &TestCase) -> Verdict {
-        let result: Result<CallResult> = self.call(skill, case).await;
+        let result: Result<CallResult> = self.call(skill, case).await.map(|(result, _)| result);
         let failure =
             result.as_ref().map_or_else(|error| Some(error.to_string()), |result| judge(case, result));
         Verdict { skill: skill.name().into(), case: case.name.clone(), failure, result: result.ok() }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -26,7 +27,8 @@ impl Rig {
         Self { builder: builder.for_few_calls(), catalog }
     }
 
-    pub(super) async fn call(&self, skill: &Skill, case: &TestCase) -> Result<CallResult> {
+    /// Also returns whether the skill made a request that the case has no reply for.
+    pub(super) async fn call(&self, skill: &Skill, case: &TestCase) -> Result<(CallResult, bool)> {
         let scratch = tempfile::tempdir().map_err(at(&std::env::temp_dir()))?;
         let mut builder = self.builder.clone().config(self.config(scratch.path())?);
         // A skill that it calls may need a folder too.
@@ -50,12 +52,16 @@ impl Rig {
             .iter()
             .map(|reply| Ok((reply.url.parse::<Url>().map_err(at(reply.url.as_ref()))?, reply.clone())));
         let replies = replies.collect::<Result<Vec<_>>>()?;
-        let host = builder.recorded_network(replay(replies)).build().await?;
+        let (recorded, unanswered) = (replay(replies), Arc::new(AtomicBool::new(false)));
+        let missed = unanswered.clone();
+        let stand_in: StandIn =
+            Arc::new(move |method, url| recorded(method, url).inspect_err(|_| missed.store(true, Relaxed)));
+        let host = builder.recorded_network(stand_in).build().await?;
 
         let input = if case.input.is_null() { json!({}) } else { case.input.clone() };
         let mut request = Request::new(format!("{}@{}", skill.name(), skill.version()), input).approved();
         request.context = Some(case.context.clone().into());
-        Ok(host.request(request).await)
+        Ok((host.request(request).await, unanswered.load(Relaxed)))
     }
 
     fn config(&self, scratch: &Path) -> Result<Config> {
