@@ -35,15 +35,17 @@ fn resident_mb(process: &Running) -> f64 {
 
 /// Waits until it has nothing left to compile.
 async fn warmed(daemon: Daemon) -> Daemon {
-    for skill in daemon.get("/v1/skills", CALLER).await.is(200)["skills"].as_array().unwrap().iter().take(12)
-    {
+    for skill in daemon.get("/v1/skills", CALLER).await.is(200)["skills"].as_array().unwrap().iter() {
         daemon.call(skill["name"].as_str().unwrap(), json!({"text": 0.5})).await;
     }
     daemon
 }
 
-pub async fn run() {
+pub async fn run(components: Option<&std::path::Path>) {
     let site = Site::new();
+    components.inspect(|dir| {
+        _ = site.write("skills/plain.wasm", std::fs::read(dir.join("rust/word_count.wasm")).unwrap())
+    });
     site.bare("word_count", "word_count")
         .probe("probe", "constraints: {timeout_ms: 600000, quota: {fuel: 1000000000000000, cpu_ms: 600000}}");
     let daemon = warmed(Daemon::start(&site)).await;
@@ -61,12 +63,20 @@ pub async fn run() {
     let post = format!(
         r#"wrk.method = "POST"; wrk.body = '{{"input": {{"text": "a b c"}}}}'; wrk.headers.Authorization = "Bearer {CALLER}""#
     );
-    let (mut health, mut calls) = (0.0, 0.0);
-    for _ in 0..2 {
-        health += wrk(&site, &format!("{}/healthz", daemon.url), "") / 2.0;
-        calls += wrk(&site, &format!("{}/v1/skills/word_count/call", daemon.url), &post) / 2.0;
+    println!();
+    for (label, skill) in
+        [("an SDK skill", "word_count")].into_iter().chain(components.map(|_| ("a plain component", "plain")))
+    {
+        let (mut health, mut calls) = (0.0, 0.0);
+        for _ in 0..4 {
+            health += wrk(&site, &format!("{}/healthz", daemon.url), "") / 4.0;
+            calls += wrk(&site, &format!("{}/v1/skills/{skill}/call", daemon.url), &post) / 4.0;
+        }
+        println!(
+            "Under wrk: /healthz {health:.0} a second, {label} {calls:.0}; ratio {:.2}.",
+            calls / health
+        );
     }
-    println!("\nUnder wrk: /healthz {health:.0} a second, a call {calls:.0}; ratio {:.2}.", calls / health);
     under_load(&daemon).await;
     drop(daemon);
     large_catalogue().await;

@@ -1,10 +1,11 @@
 //! Skillcell's benchmarks. docs/benchmarks.md has their method and figures.
 //!
-//! `cargo bench -- [SECTION]... [--extism COMMAND]`
+//! `cargo bench -- [SECTION]... [--extism COMMAND] [--components DIR [--mcp-peer COMMAND]]`
 
 mod bare;
 mod daemon;
 mod library;
+mod peers;
 mod process;
 mod timing;
 
@@ -16,11 +17,17 @@ use clap::Parser;
 
 #[derive(Parser)]
 struct Options {
-    /// library, process, daemon; all if left out
+    /// library, process, daemon, peers; all if left out
     sections: Vec<String>,
     /// A command that prints Extism's median time for a call with a fresh plugin, in µs
     #[arg(long)]
     extism: Option<String>,
+    /// A folder of folders, one of them `rust`, each with a plain component `word_count.wasm`
+    #[arg(long)]
+    components: Option<std::path::PathBuf>,
+    /// A command that serves the component in the folder "$1" over MCP's stdio
+    #[arg(long, requires = "components")]
+    mcp_peer: Option<String>,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -38,6 +45,11 @@ async fn main() {
         process::run().await;
     }
     if wanted("daemon") {
-        daemon::run().await;
+        daemon::run(options.components.as_deref()).await;
+    }
+    if let Some((components, peer)) =
+        options.components.as_ref().zip(options.mcp_peer.as_ref()).filter(|_| wanted("peers"))
+    {
+        peers::run(components, peer);
     }
 }

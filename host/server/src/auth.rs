@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
 use parking_lot::RwLock;
@@ -26,6 +26,8 @@ pub(crate) struct Identity {
     is_trusted: bool,
     rate: Option<NonZeroU32>,
     bucket: Arc<Bucket>,
+    /// Its context when it states none.
+    usual_context: OnceLock<Option<Arc<Context>>>,
 }
 
 impl Identity {
@@ -46,7 +48,20 @@ impl Identity {
             error.retry_after_ms = Some(wait.as_millis() as u32 + 1);
             return Err(error);
         }
-        let (mut context, name) = (stated.unwrap_or_default(), &self.caller.name);
+        let mut request = template.clone();
+        request.caller = self.caller.clone();
+        request.context = match stated {
+            Some(stated) => self.context(template, stated)?,
+            None => self
+                .usual_context
+                .get_or_init(|| self.context(template, Context::new()).ok().flatten())
+                .clone(),
+        };
+        Ok(request)
+    }
+
+    fn context(&self, template: &Request, mut context: Context) -> Result<Option<Arc<Context>>, Error> {
+        let name = &self.caller.name;
         if !self.is_trusted && context.get("user_id").is_some_and(|stated| stated != name) {
             let error =
                 Error::new(skillcell::code::PERMISSION_DENIED, "this token may not state a `user_id`");
@@ -58,10 +73,7 @@ impl Identity {
             context.entry("user_id").or_insert_with(|| name.as_str().into());
         }
         context.extend(template.context.as_deref().cloned().unwrap_or_default());
-        let mut request = template.clone();
-        (request.caller, request.context) =
-            (self.caller.clone(), (!context.is_empty()).then(|| context.into()));
-        Ok(request)
+        Ok((!context.is_empty()).then(|| context.into()))
     }
 }
 
@@ -143,11 +155,11 @@ impl Tokens {
             let caller = Caller { name: name.clone(), skills: token.skills.as_deref().map(Into::into) };
             let identity = Identity {
                 caller,
-                is_admin: false,
                 approves: token.approves,
                 is_trusted: token.trusted_context,
                 rate: token.calls_per_minute,
                 bucket,
+                ..Identity::default()
             };
             let added = read_secret(token.env.as_deref(), token.file.as_deref())
                 .and_then(not_empty)

@@ -15,7 +15,17 @@ pub(super) fn read(cell: &str) -> Readings {
     if let Ok(whole) = cell.parse::<i64>() {
         return [Some(whole as f64).filter(|_| !is_code(cell)); 2];
     }
-    if !cell.bytes().any(|byte| byte.is_ascii_digit()) {
+    // Most other cells are plain decimals, dates or words, which need none of the work below.
+    if let Some((whole, fraction)) = cell.split_once('.')
+        && is_digits(whole)
+        && is_digits(fraction)
+        && fraction.len() != 3
+    {
+        return [cell.parse().ok(), None];
+    }
+    let is_date =
+        |pair: &[u8]| pair[0].is_ascii_digit() && b"-/:".contains(&pair[1]) && pair[2].is_ascii_digit();
+    if !cell.bytes().any(|byte| byte.is_ascii_digit()) || cell.as_bytes().windows(3).any(is_date) {
         return [None; 2];
     }
     let bracketed = cell.strip_prefix('(').and_then(|inner| inner.strip_suffix(')'));
@@ -41,6 +51,10 @@ pub(super) fn read(cell: &str) -> Readings {
     })
 }
 
+fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 /// A leading zero, or more digits than a float holds, marks a postcode or an id.
 fn is_code(digits: &str) -> bool {
     digits.len() > 1 && digits.starts_with('0') || digits.trim_start_matches('-').len() > 15
@@ -49,7 +63,6 @@ fn is_code(digits: &str) -> bool {
 fn unsigned(text: &str, decimal: char, group: char) -> Option<f64> {
     let (mantissa, exponent) = text.split_at(text.find(['e', 'E']).unwrap_or(text.len()));
     let (whole, fraction) = mantissa.split_once(decimal).unwrap_or((mantissa, ""));
-    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
     if !is_digits(fraction) || whole.len() + fraction.len() == 0 {
         return None;
     }
