@@ -35,7 +35,9 @@ fn convert(Input { amount, from, to }: Input) -> Result<Output> {
     let Rates { date, rates } = match response.status {
         200 => response.json()?,
         404 => return Err(unknown(&from)),
-        status => return Err(Error::new("INFRA_UNAVAILABLE", format!("the rates service answered {status}"))),
+        status => {
+            return Err(Error::new("INFRA_UNAVAILABLE", format!("the rates service answered {status}")));
+        }
     };
     let rate = if from == to { 1.0 } else { *rates.get(&to).ok_or_else(|| unknown(&to))? };
     Ok(Output { amount: (amount * rate * 100.0).round() / 100.0, date })
