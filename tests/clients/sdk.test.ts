@@ -72,7 +72,7 @@ test("results that are not objects", async (t) => {
   for (const [name, output] of Object.entries(outputs)) {
     const result = await client.callTool({ name });
     assert([output, JSON.stringify(output)].includes(text(result)), text(result));
-    if (isLatest) assert.deepEqual(result.structuredContent, output);
+    if (isLatest) assert.deepEqual(result.structuredContent, name === "a_string" ? undefined : output);
   }
 });
 

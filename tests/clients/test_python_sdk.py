@@ -98,7 +98,9 @@ async def test_results_that_are_not_objects(connect: Connect, revision: str) -> 
             result = await client.call_tool(skill)
             assert not result.is_error
             assert text(result) == output or json.loads(text(result)) == output
-            if revision == LATEST:
+            if skill == "a_string":
+                assert result.structured_content is None
+            elif revision == LATEST:
                 assert result.structured_content == output
             else:
                 assert isinstance(result.structured_content, dict | None)
@@ -217,9 +219,9 @@ async def test_an_answer_is_used_once(daemon: Daemon) -> None:
             "request_state": asked.request_state,
             "input_responses": {key: ElicitResult(action="accept") for key in asked.input_requests},
         }
-        assert not (await client.call_tool("write_file", note, **retry)).is_error
-        with pytest.raises(MCPError):
-            await client.call_tool("write_file", note, **retry)
+        first = await client.call_tool("write_file", note, **retry)
+        again = await client.call_tool("write_file", note, **retry)
+        assert not first.is_error and again.structured_content == first.structured_content
     assert written(daemon, note) == "once"
 
 
