@@ -11,17 +11,19 @@ const IN_FLIGHT: usize = 16;
 const SPAN: Duration = Duration::from_secs(1);
 const ROUNDS: u32 = 3;
 
-/// A server and the name of its one tool, once that answers.
+/// A server and a call to its word count, once that answers.
 fn start(command: &mut Command) -> (Mcp, Value) {
     let mut mcp = Mcp::start(command, "2025-06-18", json!({}));
+    let started = Instant::now();
     loop {
-        let tool = mcp.request("tools/list", json!({}))["result"]["tools"][0]["name"].take();
-        if tool
-            .as_str()
-            .is_some_and(|tool| mcp.call(tool, json!({"text": "a b c"}))["content"].to_string().contains('3'))
-        {
-            return (mcp, json!({"name": tool, "arguments": {"text": "a b c"}}));
+        let listed = mcp.request("tools/list", json!({}));
+        let mut names = listed["result"]["tools"].as_array().unwrap().iter().map(|tool| &tool["name"]);
+        if let Some(name) = names.find(|name| name.to_string().contains("count")) {
+            let call = json!({"name": name, "arguments": {"text": "a b c"}});
+            has(&mcp.request("tools/call", call.clone())["result"]["content"].to_string(), "3");
+            return (mcp, call);
         }
+        assert!(started.elapsed() < Duration::from_secs(120), "no tool counts words: {listed}");
         std::thread::sleep(Duration::from_millis(100));
     }
 }
