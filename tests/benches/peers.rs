@@ -20,7 +20,7 @@ fn start(command: &mut Command) -> (Mcp, Value) {
         let mut names = listed["result"]["tools"].as_array().unwrap().iter().map(|tool| &tool["name"]);
         if let Some(name) = names.find(|name| name.to_string().contains("count")) {
             let call = json!({"name": name, "arguments": {"text": "a b c"}});
-            has(&mcp.request("tools/call", call.clone())["result"]["content"].to_string(), "3");
+            has(mcp.request("tools/call", call.clone())["result"]["content"].to_string(), "3");
             return (mcp, call);
         }
         assert!(started.elapsed() < Duration::from_secs(120), "no tool counts words: {listed}");
