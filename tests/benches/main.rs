@@ -7,6 +7,7 @@ mod daemon;
 mod library;
 mod peers;
 mod process;
+mod selection;
 mod timing;
 
 #[path = "../all/support/mod.rs"]
@@ -17,7 +18,7 @@ use clap::Parser;
 
 #[derive(Parser)]
 struct Options {
-    /// library, process, daemon, peers; all if left out
+    /// library, process, daemon, peers, selection; all if left out
     sections: Vec<String>,
     /// A command that prints Extism's median time for a call with a fresh plugin, in µs
     #[arg(long)]
@@ -28,6 +29,9 @@ struct Options {
     /// A command that serves the component in the folder "$1" over MCP's stdio
     #[arg(long, requires = "components")]
     mcp_peer: Option<String>,
+    /// A folder of selection sets: folders with `skills.jsonl`, `dev.jsonl` and perhaps `examples.jsonl`
+    #[arg(long)]
+    sets: Option<std::path::PathBuf>,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -40,6 +44,9 @@ async fn main() {
         |section: &str| options.sections.is_empty() || options.sections.iter().any(|name| name == section);
     if wanted("library") {
         library::run(options.extism.as_deref()).await;
+    }
+    if let Some(sets) = options.sets.as_ref().filter(|_| wanted("selection")) {
+        selection::run(sets).await;
     }
     if wanted("process") {
         process::run().await;

@@ -1,19 +1,24 @@
 //! Skills as the tools that a model or an MCP client is offered.
 
-use serde::Serialize;
-use serde_json::{Value, json};
-use skillcell::{Caller, Error, Host, Shape, Skill, code};
+use std::collections::BTreeSet;
 
-use crate::Selector;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use skillcell::{Caller, Catalog, Error, Host, Shape, Skill, code};
+
+use crate::{Candidate, Search, Selector};
 
 /// The tool that searches the catalogue.
 pub const FIND_SKILLS: &str = "find_skills";
 /// The tool that calls a skill which is not in the list.
 pub const CALL_SKILL: &str = "call_skill";
+/// The tool that pages through a result which was cut.
+pub const READ_RESULT: &str = "read_result";
 const MAX_FOUND: u64 = 50;
+const MAX_LISTED_CATEGORIES: usize = 40;
 
 /// A tool as a model sees it.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tool {
     /// Its name.
     pub name: String,
@@ -62,36 +67,60 @@ impl Tool {
         if parameters["properties"].is_null() {
             parameters["properties"] = json!({});
         }
+        let category =
+            skill.manifest().category.as_ref().map(|category| format!("[{category}] ")).unwrap_or_default();
         Self {
             name: skill.name().into(),
-            description: skill.manifest().description.trim().into(),
+            description: category + skill.manifest().description.trim(),
             parameters,
         }
     }
 
+    fn own(name: &str, description: &str, properties: Value, required: &str) -> Self {
+        let parameters = json!({"type": "object", "properties": properties, "required": [required]});
+        Self { name: name.into(), description: description.into(), parameters }
+    }
+
     /// [`FIND_SKILLS`] and [`CALL_SKILL`].
-    pub fn for_searching() -> [Self; 2] {
-        let find = json!({"query": {"type": "string", "description": "The task, in a few words."}, "k": {"type": "integer", "minimum": 1, "maximum": MAX_FOUND}});
+    pub fn for_searching(catalog: &Catalog, caller: &Caller) -> [Self; 2] {
+        let mut find = json!({"query": {"type": "string", "description": "The task, in a few words."}, "k": {"type": "integer", "minimum": 1, "maximum": MAX_FOUND}});
+        let categories = BTreeSet::from_iter(
+            catalog.skills_for(caller).filter_map(|skill| skill.manifest().category.as_ref()),
+        );
+        if (2..=MAX_LISTED_CATEGORIES).contains(&categories.len()) {
+            find["category"] =
+                json!({"type": "string", "enum": categories, "description": "Search only in this category."});
+        }
         let call = json!({"name": {"type": "string"}, "input": {"type": "object", "description": "The skill's arguments."}});
-        let tool = |name: &str, description: &str, properties, required| Self {
-            name: name.into(),
-            description: description.into(),
-            parameters: json!({"type": "object", "properties": properties, "required": [required]}),
-        };
         [
-            tool(
+            Self::own(
                 FIND_SKILLS,
                 "Use when no listed tool fits, to search for other skills and get their parameters.",
                 find,
                 "query",
             ),
-            tool(CALL_SKILL, "Use to call a skill that find_skills returned.", call, "name"),
+            Self::own(CALL_SKILL, "Use to call a skill that find_skills returned.", call, "name"),
         ]
+    }
+
+    /// [`READ_RESULT`].
+    pub fn for_reading() -> Self {
+        let properties = json!({
+            "result_id": {"type": "string"},
+            "offset": {"type": "integer", "description": "The character to start at."},
+            "query": {"type": "string", "description": "JMESPath, such as sum(rows[].amount)."},
+        });
+        Self::own(
+            READ_RESULT,
+            "Use only for a result that was cut, to read more of it.",
+            properties,
+            "result_id",
+        )
     }
 }
 
 /// Arguments as models send them may be JSON in a string.
-fn opened(arguments: Value) -> Value {
+pub(crate) fn opened(arguments: Value) -> Value {
     arguments
         .as_str()
         .and_then(|text| serde_json::from_str(text).ok())
@@ -125,10 +154,10 @@ pub async fn skill_call(
     Ok((name, input))
 }
 
-/// The tools for the best `k` skills. One that turns out not to load is left out.
-pub async fn select(host: &Host, selector: &Selector, caller: &Caller, request: &str, k: usize) -> Vec<Tool> {
+/// The candidates' tools. One that turns out not to load is left out.
+pub async fn of_candidates(host: &Host, candidates: &[Candidate]) -> Vec<Tool> {
     let mut tools = Vec::new();
-    for candidate in selector.search(request, k, caller) {
+    for candidate in candidates {
         if host.load_schemas(&candidate.skill).await.is_ok() {
             tools.push(Tool::of(&candidate.skill));
         }
@@ -136,23 +165,23 @@ pub async fn select(host: &Host, selector: &Selector, caller: &Caller, request: 
     tools
 }
 
+/// Tools as they arrive in a message.
+pub(crate) fn listing(tools: Vec<Tool>) -> Value {
+    let entry = |tool: Tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters});
+    tools.into_iter().map(entry).collect()
+}
+
 /// Answers a call of [`FIND_SKILLS`].
-pub async fn find_skills(
-    host: &Host,
-    selector: &Selector,
-    caller: &Caller,
-    arguments: Value,
-) -> Result<Value, Error> {
+pub async fn find_skills(selector: &Selector, caller: &Caller, arguments: Value) -> Result<Value, Error> {
     let arguments = opened(arguments);
     let query = arguments["query"]
         .as_str()
         .ok_or_else(|| Error::new(code::INVALID_INPUT, "find_skills needs a `query`"))?;
-    let k =
-        arguments["k"].as_u64().map_or(host.catalog().config().selector.top_k, |k| k.min(MAX_FOUND) as usize);
-    let found =
-        select(host, selector, caller, &query[..query.floor_char_boundary(10_000)], k).await.into_iter();
-    let found = found.map(
-        |tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters}),
-    );
-    Ok(json!({"skills": found.collect::<Vec<_>>()}))
+    let search = Search {
+        query: query.into(),
+        k: arguments["k"].as_u64().map(|k| k.clamp(1, MAX_FOUND) as u16),
+        category: arguments["category"].as_str().filter(|category| !category.is_empty()).map(Into::into),
+    };
+    let found = selector.search(&search, caller).await?;
+    Ok(json!({"skills": listing(of_candidates(selector.host(), &found).await)}))
 }

@@ -69,9 +69,11 @@ pub enum Command {
     },
     /// Have the configured model answer a request with the skills
     Run {
-        /// What to ask
-        request: String,
+        /// What to ask [default: open a chat]
+        request: Option<String>,
     },
+    /// Measure how well skills are found and used, on labelled requests
+    Eval(EvalArgs),
     /// List the skills, and those that could not be loaded
     List,
     /// Describe a skill: its schemas, permissions, effects and limits
@@ -81,7 +83,10 @@ pub enum Command {
         text: String,
         /// How many [default: the config's selector.top_k]
         #[arg(short)]
-        k: Option<usize>,
+        k: Option<u16>,
+        /// Only skills of this category
+        #[arg(long)]
+        category: Option<String>,
     },
     /// Serve the skills to one MCP client over stdio
     Mcp {
@@ -100,6 +105,8 @@ pub enum Command {
     Approve { id: String },
     /// Refuse a pending call
     Deny { id: String },
+    /// Go on with a job that failed or was interrupted, or with an agent run
+    Resume { id: String },
     /// Cancel a job
     Cancel { id: String },
     /// Make a working skill, with tests and its SDK
@@ -137,4 +144,25 @@ pub enum Command {
     Doctor,
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct EvalArgs {
+    /// A YAML list of requests, or JSON Lines
+    pub file: PathBuf,
+    /// How many candidates count for recall [default: the config's selector.top_k]
+    #[arg(short)]
+    pub k: Option<u16>,
+    /// Measure only recall, although a model is configured
+    #[arg(long)]
+    pub no_model: bool,
+    /// Fail if a figure is worse than in this saved report
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+    /// How many percentage points worse a figure may be
+    #[arg(long, value_name = "POINTS", default_value_t = 0.0, requires = "baseline")]
+    pub tolerance: f64,
+    /// Save the report, unless it has a regression
+    #[arg(long, value_name = "FILE")]
+    pub save_baseline: Option<PathBuf>,
 }

@@ -3,10 +3,10 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 use skillcell::{Caller, Error, Skill, code};
-use skillcell_agent::Selector;
+use skillcell_agent::Search;
 
 use crate::args::Flags;
-use crate::setup::Setup;
+use crate::setup::{self, Setup};
 use crate::{Exit, print};
 
 const SUMMARY_CHARACTERS: usize = 72;
@@ -112,13 +112,8 @@ fn describe(skill: &Skill) {
     skill.output_schema().inspect(|schema| print::out(format_args!("\noutput {schema:#}")));
 }
 
-pub async fn search(flags: &Flags, text: &str, k: Option<usize>) -> Result<Exit> {
-    let catalog = Setup::of(flags).host().await?.catalog();
-    let found = Selector::new(catalog.clone()).search(
-        text,
-        k.unwrap_or(catalog.config().selector.top_k),
-        &Caller::default(),
-    );
+pub async fn search(flags: &Flags, search: Search) -> Result<Exit> {
+    let found = setup::selector(&Setup::of(flags).host().await?).search(&search, &Caller::default()).await?;
     if flags.json {
         print::json(&json!({"skills": found}));
     } else if found.is_empty() {
@@ -127,7 +122,14 @@ pub async fn search(flags: &Flags, text: &str, k: Option<usize>) -> Result<Exit>
         print::table(
             &found
                 .iter()
-                .map(|found| vec![found.name.clone(), format!("{:.2}", found.score), summary(&found.skill)])
+                .map(|found| {
+                    vec![
+                        found.name.clone(),
+                        format!("{:.2}", found.score),
+                        found.source.into(),
+                        summary(&found.skill),
+                    ]
+                })
                 .collect::<Vec<_>>(),
         );
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
-use skillcell::{Host, Job, JobState, Status, code};
+use skillcell::{Host, Job, JobState, Status, StoredRun, code};
 
 use crate::args::Flags;
 use crate::setup::{self, Setup};
@@ -54,25 +54,50 @@ pub async fn list(flags: &Flags, id: Option<&str>) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
+/// A host that is set up as the one with this label was, or else `clerk`.
+async fn host_for(label: &str, clerk: Host) -> Result<Host> {
+    let Ok(setup) = serde_json::from_str::<Setup>(label) else { return Ok(clerk) };
+    Ok(setup.builder()?.label(label).for_few_calls().build().await?)
+}
+
+/// Goes on with the agent run that has this id or waits for this job, if there is one that a command made.
+async fn resume_run(clerk: &Host, run: Option<StoredRun>, flags: &Flags) -> Result<Option<Exit>> {
+    let Some(run) = run.filter(|run| serde_json::from_str::<Setup>(&run.label).is_ok()) else {
+        return Ok(None);
+    };
+    let host = host_for(&run.label, clerk.clone()).await?;
+    let exit = crate::run::resume(&host, flags, &run.id).await;
+    host.shutdown(Duration::ZERO).await;
+    exit.map(Some)
+}
+
 pub async fn approve(flags: &Flags, id: &str) -> Result<Exit> {
     let clerk = clerk().await?;
-    let job = clerk.job(id).await?;
-    let host = match serde_json::from_str::<Setup>(&job.label) {
-        Ok(setup) if job.state != JobState::Done => {
-            setup.builder()?.label(job.label).for_few_calls().build().await?
-        }
-        _ => clerk,
-    };
+    let (job, run) = (clerk.job(id).await?, clerk.runs().find(id).await?);
+    let host =
+        if job.state == JobState::Done { clerk.clone() } else { host_for(&job.label, clerk.clone()).await? };
     let result = host.approve(id).await?;
     host.shutdown(Duration::ZERO).await;
-    Ok(print::result(&result, flags.json))
+    Ok(resume_run(&clerk, run, flags).await?.unwrap_or_else(|| print::result(&result, flags.json)))
+}
+
+pub async fn resume(flags: &Flags, id: &str) -> Result<Exit> {
+    let clerk = clerk().await?;
+    resume_run(&clerk, clerk.runs().find(id).await?, flags)
+        .await?
+        .ok_or_else(|| anyhow::anyhow!("there is no such run"))
 }
 
 /// Denies or cancels. It has succeeded if the job then has that `code`.
 pub async fn end(flags: &Flags, id: &str, wanted: &str) -> Result<Exit> {
     let host = clerk().await?;
+    let run = host.runs().find(id).await?;
     let result = if wanted == code::CANCELLED { host.cancel(id).await? } else { host.deny(id).await? };
     let has_ended = result.error.as_ref().is_some_and(|error| error.code == wanted);
+    // The model has to be told.
+    if let Some(exit) = resume_run(&host, run.filter(|_| has_ended), flags).await? {
+        return Ok(exit);
+    }
     if flags.json {
         print::json(&result);
     } else {

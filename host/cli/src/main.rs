@@ -4,6 +4,7 @@ mod args;
 mod author;
 mod call;
 mod catalog;
+mod eval;
 mod jobs;
 mod print;
 mod run;
@@ -35,6 +36,13 @@ enum Exit {
 }
 
 impl Exit {
+    fn of(status: skillcell::Status) -> Self {
+        match status {
+            skillcell::Status::Pending => Self::Pending,
+            status => Self::from_success(status == skillcell::Status::Success),
+        }
+    }
+
     fn from_success(succeeded: bool) -> Self {
         if succeeded { Self::Success } else { Self::Failed }
     }
@@ -71,10 +79,14 @@ async fn dispatch(Cli { command, flags }: Cli) -> Result<Exit> {
         Command::Call { name, input, idempotency_key } => {
             call::call(&flags, name, input.as_deref(), idempotency_key).await
         }
-        Command::Run { request } => run::run(&flags, &request).await,
+        Command::Run { request } => run::run(&flags, request.as_deref()).await,
+        Command::Eval(args) => eval::eval(&flags, &args).await,
+        Command::Resume { id } => jobs::resume(&flags, &id).await,
         Command::List => catalog::list(&flags).await,
         Command::Show { name } => catalog::show(&flags, &name).await,
-        Command::Search { text, k } => catalog::search(&flags, &text, k).await,
+        Command::Search { text, k, category } => {
+            catalog::search(&flags, skillcell_agent::Search { query: text, k, category }).await
+        }
         Command::Mcp { print_config: true } => serve::print_client_config(&flags).await,
         Command::Mcp { print_config: false } => serve::mcp(&flags).await,
         Command::Serve { listen } => serve::serve(&flags, &listen).await,

@@ -5,7 +5,7 @@ use std::io::{Write, stderr, stdout};
 
 use serde::Serialize;
 use serde_json::json;
-use skillcell::{CallResult, Error, Job, LogLevel, Problem, Status, Waiting};
+use skillcell::{CallResult, Error, Job, LogLevel, Problem, Waiting};
 
 use crate::Exit;
 
@@ -130,10 +130,7 @@ pub fn result(result: &CallResult, as_json: bool) -> Exit {
         next.inspect(|(command, why)| note(format_args!("pending: `{}` {why}\n  {command}", result.skill)));
         result.output.iter().for_each(json);
     }
-    match result.status {
-        Status::Pending => Exit::Pending,
-        status => Exit::from_success(status == Status::Success),
-    }
+    Exit::of(result.status)
 }
 
 /// Columns as wide as their widest cell.

@@ -40,14 +40,20 @@ pub async fn serve(flags: &Flags, address: &str) -> Result<Exit> {
     warn_of_problems(&host);
     tokens.files.iter().for_each(|file| print::note(format_args!("a bearer token is in {}", file.display())));
     print::note(format_args!("listening on http://{}", listener.local_addr()?));
-    Server::new(host, setup::request_template(flags), stop).serve(listener, tokens, metrics).await;
+    Server::new(setup::selector(&host), setup::request_template(flags), stop)
+        .serve(listener, tokens, metrics)
+        .await;
     Ok(Exit::Success)
 }
 
 pub async fn mcp(flags: &Flags) -> Result<Exit> {
     let host = Setup::of(flags).builder()?.build().await?;
     warn_of_problems(&host);
-    let server = Server::new(host, setup::request_template(flags), terminal::on_interrupt(PATIENCE)?);
+    let server = Server::new(
+        setup::selector(&host),
+        setup::request_template(flags),
+        terminal::on_interrupt(PATIENCE)?,
+    );
     server.serve_stdio().await?;
     Ok(Exit::Success)
 }

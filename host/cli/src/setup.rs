@@ -101,7 +101,11 @@ impl Setup {
 
     fn with_standard_skills(&self, builder: Builder) -> Builder {
         let standard = skillcell_standard::SKILLS;
-        if self.standard { builder.bundled(standard) } else { builder.left_out(standard) }
+        if self.standard {
+            skillcell_agent::with_model_skills(builder.bundled(standard), None)
+        } else {
+            builder.left_out(standard.iter().map(|skill| skill.name).chain(skillcell_agent::MODEL_SKILLS))
+        }
     }
 
     /// The same skills, with none of the grants and no store, for tests.
@@ -148,4 +152,8 @@ pub fn request_template(flags: &Flags) -> Request {
         .fold(Request::default(), |request, (key, value)| request.with_context(key, &**value));
     request.approved = flags.yes;
     request
+}
+
+pub fn selector(host: &Host) -> skillcell_agent::Selector {
+    skillcell_agent::Selector::new(host.clone()).on_progress(terminal::progress_bar())
 }

@@ -60,9 +60,11 @@ pub async fn ask_approval(job: &Job, cancel: &CancellationToken) -> Option<bool>
     print::job_details(job, print::note);
     // What was typed before the question appeared is no answer to it.
     let _ = rustix::termios::tcflush(stdin(), rustix::termios::QueueSelector::IFlush);
-    eprint!("Run {}? [y/N] ", job.result.skill);
-    let line = cancel.run_until_cancelled(tokio::task::spawn_blocking(|| stdin().lines().next())).await;
-    let answer = line.and_then(|line| line.ok()??.ok()).unwrap_or_default();
+    let answer = read_line(&format!("Run {}? [y/N] ", job.result.skill), cancel)
+        .await
+        .ok()
+        .flatten()
+        .unwrap_or_default();
     Some(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
@@ -80,4 +82,32 @@ pub fn on_interrupt(grace: Duration) -> std::io::Result<CancellationToken> {
         std::process::exit(130);
     });
     Ok(token)
+}
+
+/// The next line of stdin, unless that has ended or Ctrl-C comes first.
+pub async fn read_line(prompt: &str, cancel: &CancellationToken) -> std::io::Result<Option<String>> {
+    if stdin().is_terminal() {
+        eprint!("{prompt}");
+    }
+    let line = cancel.run_until_cancelled(tokio::task::spawn_blocking(|| stdin().lines().next())).await;
+    line.and_then(|line| line.ok()?).transpose()
+}
+
+/// A bar on a terminal, and one line for each task elsewhere.
+pub fn progress_bar() -> impl Fn(skillcell_agent::Progress) + Send + Sync {
+    let current = Mutex::new(None::<ProgressBar>);
+    move |skillcell_agent::Progress { task, done, total }| {
+        let mut current = current.lock();
+        current.take_if(|bar| bar.message() != task || bar.is_finished());
+        let bar = current.get_or_insert_with(|| {
+            if !stderr().is_terminal() {
+                print::note(task);
+            }
+            let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}% {eta}");
+            ProgressBar::new(total)
+                .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+                .with_message(task.to_owned())
+        });
+        if done < total { bar.set_position(done) } else { bar.finish_and_clear() }
+    }
 }

@@ -71,8 +71,8 @@ impl Builder {
     }
 
     /// Lets the config name these skills although they are not served.
-    pub fn left_out(mut self, skills: &[Bundled]) -> Self {
-        self.0.left_out.extend(skills.iter().map(|skill| skill.name));
+    pub fn left_out(mut self, names: impl IntoIterator<Item = &'static str>) -> Self {
+        self.0.left_out.extend(names);
         self
     }
 

@@ -31,6 +31,9 @@ pub mod code {
     pub const APPROVAL_DENIED: &str = "SKILL_APPROVAL_DENIED";
     pub const APPROVAL_PENDING: &str = "SKILL_APPROVAL_PENDING";
     pub const LOOP_DETECTED: &str = "SKILL_LOOP_DETECTED";
+    pub const INVALID_PLAN: &str = "SKILL_INVALID_PLAN";
+    pub const STEP_LIMIT: &str = "SKILL_STEP_LIMIT";
+    pub const TOKEN_LIMIT: &str = "SKILL_TOKEN_LIMIT";
     pub const UNAVAILABLE: &str = "INFRA_UNAVAILABLE";
     pub const UPSTREAM_TIMEOUT: &str = "INFRA_TIMEOUT";
     pub const RATE_LIMITED: &str = "INFRA_RATE_LIMITED";
@@ -112,7 +115,8 @@ impl Error {
         Self { retry_after_ms: Some(1000), ..Self::new(code::OVERLOADED, message) }
     }
 
-    pub(crate) fn internal(message: impl fmt::Display) -> Self {
+    /// A `SYS_INTERNAL`.
+    pub fn internal(message: impl fmt::Display) -> Self {
         Self::new(code::INTERNAL, message)
     }
 
@@ -148,7 +152,8 @@ impl Error {
         }
     }
 
-    pub(crate) fn cancelled() -> Self {
+    /// A `SKILL_CANCELLED`.
+    pub fn cancelled() -> Self {
         Self::new(code::CANCELLED, Fault::Cancelled)
     }
 }

@@ -102,6 +102,11 @@ impl Host {
         self.0.admission.running()
     }
 
+    /// The folder for what is costly to make again, if it has one.
+    pub fn cache_dir(&self) -> Option<&std::path::Path> {
+        self.0.setup.cache_dir.as_deref()
+    }
+
     /// Checks that the store answers.
     pub async fn ping(&self) -> Result<(), Error> {
         self.0.store().await?.ping().await

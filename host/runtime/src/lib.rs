@@ -11,6 +11,7 @@ mod host;
 mod jobs;
 pub mod manifest;
 mod pipeline;
+mod query;
 mod registry;
 mod reload;
 mod request;
@@ -24,14 +25,15 @@ mod template;
 
 pub use builder::Builder;
 pub use config::{
-    Approval, Config, DirGrant, Home, ModelConfig, NetworkConfig, Provider, SecretConfig, SelectorConfig,
-    ServerConfig, TokenConfig, expand_tilde, read_secret,
+    AgentConfig, Approval, Config, DirGrant, Embedding, Home, ModelConfig, NetworkConfig, Provider,
+    SecretConfig, SelectorConfig, ServerConfig, TokenConfig, expand_tilde, read_secret,
 };
 pub use error::{Error, FieldError, code};
 pub use execute::{Call, Instructions, NativeSkill, retry_after};
 pub use host::Host;
 pub use jobs::Job;
 pub use manifest::{Implementation, ImplementationType, Manifest, Quota, Tier, is_valid_name};
+pub use query::Query;
 pub use registry::{Bundled, Catalog, LoadEvent, OnLoad, Origin, Skill};
 pub use request::{Caller, Context, OnProgress, Progress, Request, new_secret_id, new_trace_id};
 pub use result::{CallResult, Status, Usage, Waiting};
@@ -40,8 +42,8 @@ pub use serde_json::{Value, json};
 pub use skillcell_sandbox::{
     Access, Compiler, Denial, DenialKind, LogLevel, LogLine, StandIn, serve_compile_request,
 };
-pub use source::{Problem, Source};
-pub use store::JobState;
+pub use source::{Problem, Source, one_or_many, unknown};
+pub use store::{JobState, Runs, StoredRun};
 pub use suggest::did_you_mean;
 pub use tokio_util::sync::CancellationToken;
 

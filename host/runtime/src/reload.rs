@@ -23,7 +23,8 @@ pub(crate) struct Sources {
     policy_stamps: Vec<Option<Stamp>>,
     /// Why the config on disk is not the one in force.
     config_problem: Option<Problem>,
-    fixed: Vec<Arc<Entry>>,
+    native: Vec<(crate::NativeSkill, Arc<Definition>)>,
+    bundled: Vec<Arc<Entry>>,
     scanned: Vec<Arc<Entry>>,
     serving: HashMap<PathBuf, Arc<Entry>>,
     /// Changed skills that take over once they are compiled.
@@ -75,12 +76,9 @@ impl Sources {
         let policy = Arc::new(Policy::open_ambient(setup, config, loader.engine.tmp_root())?);
         policy.problems.first().cloned().map_or(Ok(()), Err)?;
         let mut scanner = Scanner::new(loader.clone(), setup.python.as_deref());
-        let native =
-            setup.native.iter().map(|skill| skill.define(loader).map(Ok)).collect::<Result<_, _>>()?;
-        let fixed = [Entry::fixed("native", Origin::Named, native)]
-            .into_iter()
-            .chain(setup.bundled.iter().map(|skill| scanner.bundled(skill)))
-            .collect();
+        let native = setup.native.iter().map(|skill| Ok((skill.clone(), skill.define(loader)?)));
+        let native = native.collect::<Result<_, Problem>>()?;
+        let bundled = setup.bundled.iter().map(|skill| scanner.bundled(skill)).collect();
         let scanned = scanner.scan(&folders, false);
         let (gates, config_problem, serving, compiling) = Default::default();
         let mut sources = Self {
@@ -89,7 +87,8 @@ impl Sources {
             policy,
             policy_stamps,
             config_problem,
-            fixed,
+            native,
+            bundled,
             scanned,
             serving,
             compiling,
@@ -134,7 +133,18 @@ impl Sources {
 
     /// A skill that works stays in service until its successor is known to.
     fn catalog(&mut self) -> Catalog {
-        let (mut entries, before) = (self.fixed.clone(), std::mem::take(&mut self.serving));
+        let native = self.native.iter().map(|(skill, definition)| {
+            let reason = skill.absence.and_then(|absence| absence(&self.policy.config));
+            let absent =
+                |reason| Problem { skill: Some(definition.manifest.name.clone()), ..Problem::new(reason) };
+            Entry::fixed(
+                "native",
+                definition.origin,
+                vec![reason.map(absent).map_or(Ok(definition.clone()), Err)],
+            )
+        });
+        let mut entries: Vec<_> = native.chain(self.bundled.iter().cloned()).collect();
+        let before = std::mem::take(&mut self.serving);
         self.compiling.clear();
         let mut problems: Vec<_> = self.config_problem.iter().chain(&self.policy.problems).cloned().collect();
         for new in &self.scanned {

@@ -55,6 +55,8 @@ pub struct Request {
     pub caller: Caller,
     /// Whether a write is approved in advance. The config's `deny` still wins.
     pub approved: bool,
+    /// Makes a writing call stop once its input has been checked, with the output `{"rehearsed": true}`.
+    pub rehearse: bool,
     /// Ends the call with a `cancelled` result. Dropping its future ends it too, unless it writes.
     pub cancel: Option<CancellationToken>,
     /// Hears the skill's progress.

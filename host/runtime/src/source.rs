@@ -77,7 +77,7 @@ pub(crate) fn child(pointer: &str, key: impl fmt::Display) -> String {
 }
 
 /// "there is no skill named …", with the nearest one.
-pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let nearest = did_you_mean(name, known).map(|nearest| format!("; {nearest}")).unwrap_or_default();
     format!("there is no {what} named `{name}`{nearest}")
 }
@@ -93,10 +93,19 @@ pub struct Source {
 
 impl Source {
     /// Reads at most 1 MiB of UTF-8 from `reader`.
-    pub(crate) fn read(path: PathBuf, reader: std::io::Result<impl std::io::Read>) -> Result<Self, Problem> {
-        match reader.and_then(|reader| std::io::read_to_string(reader.take(MAX_SOURCE_BYTES + 1))) {
-            Ok(text) if text.len() as u64 > MAX_SOURCE_BYTES => {
-                Err(Problem::in_file(path, "the file is over 1 MiB"))
+    pub fn read(path: PathBuf, reader: std::io::Result<impl std::io::Read>) -> Result<Self, Problem> {
+        Self::read_up_to(MAX_SOURCE_BYTES, path, reader)
+    }
+
+    /// Reads at most `limit` bytes, which are a whole number of MiB.
+    pub fn read_up_to(
+        limit: u64,
+        path: PathBuf,
+        reader: std::io::Result<impl std::io::Read>,
+    ) -> Result<Self, Problem> {
+        match reader.and_then(|reader| std::io::read_to_string(reader.take(limit + 1))) {
+            Ok(text) if text.len() as u64 > limit => {
+                Err(Problem::in_file(path, format_args!("the file is over {} MiB", limit >> 20)))
             }
             Ok(text) => Ok(Self { path, text }),
             Err(error) => Err(Problem::in_file(path, error)),
@@ -266,4 +275,19 @@ impl<Short, Long: From<Short>> Either<Short, Long> {
             Self::Long(long) => long,
         }
     }
+}
+
+/// Reads a text, or a list of them.
+pub fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let items = match serde_json::Value::deserialize(deserializer)? {
+        serde_json::Value::Array(items) => items,
+        serde_json::Value::Null => Vec::new(),
+        one => vec![one],
+    };
+    let text = |item| match item {
+        serde_json::Value::String(text) => Ok(text),
+        serde_json::Value::Number(number) => Ok(number.to_string()),
+        _ => Err(serde::de::Error::custom("this is a text, or a list of texts")),
+    };
+    items.into_iter().map(text).collect()
 }

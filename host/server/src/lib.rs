@@ -9,9 +9,9 @@ mod rest;
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use skillcell::{Host, Request};
 use skillcell_agent::Selector;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 pub use auth::Tokens;
@@ -25,25 +25,30 @@ pub mod code {
     pub const RATE_LIMITED: &str = "SYS_RATE_LIMITED";
 }
 
+/// Each holds a conversation, and a connection to the model.
+const MAX_RUNS: usize = 256;
+
 /// Serves one host.
 pub struct Server {
     host: Host,
     /// What the operator said of every call: its context, and whether writes are approved.
     template: Request,
-    selector: Mutex<Option<Arc<Selector>>>,
+    selector: Selector,
+    /// A place for each agent run.
+    runs: Arc<Semaphore>,
     stop: CancellationToken,
 }
 
 impl Server {
-    /// Every call starts as a copy of `template`. Cancelling `stop` shuts the server down gracefully.
-    pub fn new(host: Host, template: Request, stop: CancellationToken) -> Arc<Self> {
-        Arc::new(Self { host, template, selector: Mutex::default(), stop })
-    }
-
-    /// The index of the current catalogue, made on first use.
-    fn selector(&self) -> Arc<Selector> {
-        let (catalog, mut selector) = (self.host.catalog(), self.selector.lock());
-        selector.take_if(|selector| !selector.is_of(&catalog));
-        selector.get_or_insert_with(|| Selector::new(catalog).into()).clone()
+    /// Serves the selector's host. Every call starts as a copy of `template`. Cancelling `stop` shuts the
+    /// server down gracefully.
+    pub fn new(selector: Selector, template: Request, stop: CancellationToken) -> Arc<Self> {
+        Arc::new(Self {
+            host: selector.host().clone(),
+            template,
+            selector,
+            runs: Semaphore::new(MAX_RUNS).into(),
+            stop,
+        })
     }
 }

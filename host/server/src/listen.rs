@@ -25,7 +25,7 @@ impl Server {
 
     /// Returns once no call is running, and the last results have had a moment to leave.
     pub(crate) async fn drain(&self) {
-        while self.host.running_calls() > 0 {
+        while self.host.running_calls() > 0 || self.runs.available_permits() < crate::MAX_RUNS {
             sleep(Duration::from_millis(20)).await;
         }
         sleep(Duration::from_millis(100)).await;
@@ -55,7 +55,7 @@ impl Server {
         };
         tokio::select! {
             () = self.stop.cancelled() => {}
-            _ = async { tokio::join!(accept, self.host.watch(), self.host.work()) } => {}
+            _ = async { tokio::join!(accept, self.host.watch(), self.host.work(), self.resume_runs()) } => {}
         }
         drop(listener);
 

@@ -1,6 +1,7 @@
 //! A scratch place for one test, with its skills, workspace, home and config.
 
 pub mod daemon;
+pub mod model;
 pub mod web;
 
 use std::fs;

@@ -1,5 +1,6 @@
 //! The operator's config, as it is written, and the folders that Skillcell keeps things in.
 
+mod agent;
 mod home;
 mod policy;
 
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Deserializer, Serialize};
 use skillcell_sandbox::Access;
 
+pub use agent::{AgentConfig, Embedding, ModelConfig, Provider, SelectorConfig};
 pub use home::Home;
 pub(crate) use policy::{Link, Policy};
 
@@ -41,6 +43,8 @@ pub struct Config {
     #[serde(deserialize_with = "or_default")]
     pub selector: SelectorConfig,
     pub model: Option<ModelConfig>,
+    #[serde(deserialize_with = "or_default")]
+    pub agent: AgentConfig,
     #[serde(deserialize_with = "or_default")]
     pub tokens: BTreeMap<String, TokenConfig>,
     #[serde(deserialize_with = "or_default")]
@@ -106,41 +110,6 @@ pub enum Approval {
     Allow,
     /// It is refused, whoever approves.
     Deny,
-}
-
-/// The `selector` key.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct SelectorConfig {
-    /// How many skills a model is offered at first.
-    pub top_k: usize,
-}
-
-impl Default for SelectorConfig {
-    fn default() -> Self {
-        Self { top_k: 8 }
-    }
-}
-
-/// The `model` key.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-#[allow(missing_docs, reason = "docs/config.md is the reference")]
-pub struct ModelConfig {
-    #[serde(default)]
-    pub provider: Provider,
-    pub base_url: Option<String>,
-    pub name: String,
-    pub api_key_env: Option<String>,
-}
-
-/// The protocol that a model speaks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Provider {
-    /// Chat Completions, as Ollama, llama.cpp and vLLM serve it.
-    #[default]
-    OpenaiCompatible,
 }
 
 /// A named caller of the daemon.
@@ -209,6 +178,11 @@ impl Config {
             .chain(config.dirs.values_mut().map(|grant| &mut grant.path))
             .chain(config.secrets.values_mut().flat_map(|secret| &mut secret.file))
             .chain(config.tokens.values_mut().flat_map(|token| &mut token.file))
+            .chain(if let Embedding::Folder(folder) = &mut config.selector.embedding {
+                Some(folder)
+            } else {
+                None
+            })
             .chain(&mut config.network.ca_file);
         paths.for_each(|path| *path = folder.join(expand_tilde(path)));
         Ok(Self { source, ..config })

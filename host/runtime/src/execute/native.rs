@@ -17,7 +17,7 @@ use skillcell_sandbox::{Budget, Journal, LogLevel, Services, Usage};
 use super::{Attempt, Execute};
 use crate::pipeline::Frame;
 use crate::registry::{Body, Definition, Loader};
-use crate::{Context, Error, ImplementationType, Manifest, Origin, Problem, Source, code};
+use crate::{Catalog, Config, Context, Error, ImplementationType, Manifest, Origin, Problem, Source, code};
 
 /// A Rust function as a skill. Its schemas come from its types.
 ///
@@ -38,6 +38,8 @@ pub struct NativeSkill {
     more: String,
     schemas: [Value; 2],
     execute: Arc<dyn Execute>,
+    /// For a standard skill: why it is absent under a config.
+    pub(crate) absence: Option<fn(&Config) -> Option<&'static str>>,
 }
 
 /// What a native skill can ask of the host.
@@ -52,6 +54,11 @@ impl Call {
     /// The caller's context.
     pub fn context(&self) -> Option<&Context> {
         self.frame.request.context.as_deref()
+    }
+
+    /// The catalogue, and with it the config. It is refused if a folder that nobody named led to this call.
+    pub fn catalog(&self) -> Result<&Arc<Catalog>, Error> {
+        self.frame.check_named().map(|()| &self.frame.catalog)
     }
 
     /// Adds a line to the call's logs.
@@ -97,6 +104,7 @@ impl NativeSkill {
             more: String::new(),
             schemas: [input, output],
             execute,
+            absence: None,
         }
     }
 
@@ -105,6 +113,12 @@ impl NativeSkill {
     pub fn manifest(mut self, yaml: &str) -> Self {
         self.more = format!("{}{yaml}\n", self.more);
         self
+    }
+
+    /// Ranks it with the standard skills, which a skill in a named folder replaces. It is listed as
+    /// absent whenever `absence` gives a reason.
+    pub fn standard(self, absence: fn(&Config) -> Option<&'static str>) -> Self {
+        Self { absence: Some(absence), ..self }
     }
 
     pub(crate) fn define(&self, loader: &Loader) -> Result<Arc<Definition>, Problem> {
@@ -119,7 +133,8 @@ impl NativeSkill {
         manifest.implementation.kind = ImplementationType::Native;
         let [input, output] = &self.schemas;
         let body = Body::Ready(self.execute.clone(), serde_json::json!({"input": input, "output": output}));
-        Definition::new(manifest, source, Origin::Named, loader, |_| Ok(body))
+        let origin = if self.absence.is_some() { Origin::Standard } else { Origin::Named };
+        Definition::new(manifest, source, origin, loader, |_| Ok(body))
     }
 }
 
@@ -146,7 +161,10 @@ where
                 I::deserialize(input).map_err(|error| Error::new(code::INVALID_INPUT, error))?,
                 call,
             );
-            let output = running.await.map_err(|error| Error { is_skills_own: true, ..error })?;
+            let output = running.await.map_err(|error| Error {
+                is_skills_own: frame.skill.origin() != Origin::Standard,
+                ..error
+            })?;
             serde_json::to_value(output).map_err(|error| Error::new(code::INVALID_OUTPUT, error))
         };
         let result = match frame.within_deadline(AssertUnwindSafe(run).catch_unwind()).await {

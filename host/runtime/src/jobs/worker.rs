@@ -33,7 +33,7 @@ impl Shared {
     }
 
     /// A token may have been narrowed or removed while its job waited.
-    pub(super) fn current_scope(&self, mut caller: Caller, had_token: bool) -> Caller {
+    pub(crate) fn current_scope(&self, mut caller: Caller, had_token: bool) -> Caller {
         match self.catalog.read().config().tokens.get(&caller.name).map(|token| &token.skills) {
             Some(Some(now)) => {
                 caller.skills = Some(now.iter().filter(|skill| caller.may_call(skill)).cloned().collect())

@@ -29,7 +29,7 @@ pub(super) fn key(frame: &Frame, input: &Value) -> Option<Digest> {
 struct Entries {
     by_key: HashMap<Digest, (Instant, Arc<str>)>,
     /// Oldest first, with each entry's cost.
-    order: VecDeque<(Digest, usize)>,
+    order: VecDeque<(Digest, Instant, usize)>,
     bytes: usize,
 }
 
@@ -47,14 +47,16 @@ impl ResultCache {
         let cost = json.len() + ENTRY_BYTES;
         let entries = &mut *self.0.lock();
         entries.bytes += cost;
-        entries.order.push_back((key.clone(), cost));
-        entries
-            .by_key
-            .insert(key, (Instant::now() + Duration::from_millis(ttl_ms.min(u32::MAX.into())), json));
+        let expires = Instant::now() + Duration::from_millis(ttl_ms.min(u32::MAX.into()));
+        entries.order.push_back((key.clone(), expires, cost));
+        entries.by_key.insert(key, (expires, json));
         while entries.bytes > MAX_BYTES
-            && let Some((oldest, cost)) = entries.order.pop_front()
+            && let Some((oldest, expires, cost)) = entries.order.pop_front()
         {
-            entries.by_key.remove(&oldest);
+            // The key may have been put again since.
+            if entries.by_key.get(&oldest).is_some_and(|(current, _)| *current == expires) {
+                entries.by_key.remove(&oldest);
+            }
             entries.bytes -= cost;
         }
     }

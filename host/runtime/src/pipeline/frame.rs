@@ -56,6 +56,18 @@ impl Frame {
         std::iter::successors(Some(self), |frame| frame.parent.as_ref().map(|(parent, _)| &**parent))
     }
 
+    /// Refuses a call that would give a folder which nobody named the use of the config.
+    pub(crate) fn check_named(&self) -> Result<(), Error> {
+        let Some(stranger) = self.chain().find(|frame| frame.skill.origin() == crate::Origin::Unnamed) else {
+            return Ok(());
+        };
+        let message = format!(
+            "`{}` is in a folder that nobody named, so it gets nothing from the config",
+            stranger.skill.name()
+        );
+        Err(Error::new(code::PERMISSION_DENIED, message).with_hint("pass `--skills ./skills`".to_owned()))
+    }
+
     pub(crate) fn grants(&self) -> Arc<Grants> {
         if self.parent.is_none() {
             return self.skill.own_grants().clone();

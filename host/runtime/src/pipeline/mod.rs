@@ -74,6 +74,14 @@ pub(crate) async fn call(host: &Host, mut request: Request, cause: Cause) -> Cal
         }
     };
 
+    if request.rehearse && !skill.writes().is_empty() {
+        let result = CallResult::new(
+            skill.name().into(),
+            request.trace_id.unwrap_or_default(),
+            Ok(serde_json::json!({"rehearsed": true})),
+        );
+        return CallResult { version: Some(skill.version().into()), ..result };
+    }
     let needs_approval = is_new && skill.approval() == Approval::Ask && !request.approved;
     let frame = Arc::new(Frame::new(host.clone(), catalog, skill, loaded, request, cause));
     if is_new && (needs_approval || jobs::wants_record(&frame.skill, &frame.request)) {

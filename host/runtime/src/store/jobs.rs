@@ -13,7 +13,7 @@ use crate::{CallResult, Caller, Context, Error};
 const DAY_MS: i64 = 24 * 3600 * 1000;
 const APPROVAL_MS: i64 = DAY_MS;
 /// How long a result, and so its idempotency key, is kept.
-const RETENTION_MS: i64 = 7 * DAY_MS;
+pub(super) const RETENTION_MS: i64 = 7 * DAY_MS;
 /// Nobody reviews more than this, and each holds its input.
 pub(crate) const MAX_WAITING_PER_CALLER: i64 = 1000;
 
@@ -205,6 +205,12 @@ impl Store {
 
     pub(super) async fn delete_expired(&self) -> Result<(), Error> {
         self.execute("DELETE FROM jobs WHERE state = 'done' AND expires_at <= $1", json!([now_ms()])).await?;
+        self.execute("DELETE FROM runs WHERE expires_at <= $1", json!([now_ms()])).await?;
+        self.execute(
+            "DELETE FROM steps WHERE job_id NOT IN (SELECT id FROM jobs WHERE call IS NOT NULL)",
+            json!([]),
+        )
+        .await?;
         self.execute("DELETE FROM runners WHERE alive_until < $1", json!([now_ms() - DAY_MS])).await.map(drop)
     }
 

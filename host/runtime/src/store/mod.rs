@@ -6,6 +6,7 @@
 
 mod jobs;
 mod locks;
+mod runs;
 mod sqlite;
 
 use std::collections::HashMap;
@@ -22,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 pub use jobs::JobState;
 pub(crate) use jobs::{Row, StoredCall};
 pub(crate) use locks::SharedLock;
+pub use runs::{Runs, StoredRun};
 
 use crate::{Error, new_secret_id};
 
@@ -34,7 +36,7 @@ const MAX_FOLLOWERS: usize = 256;
 const LEASE_MS: i64 = 5000;
 
 /// The schema, one step per format version. A released step never changes.
-const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 
 #[async_trait::async_trait]
 trait Database: Send + Sync {

@@ -32,8 +32,7 @@ impl Handler {
         let failed = |error| CallResult::new(params.name.to_string(), skillcell::new_trace_id(), Err(error));
         if params.name == FIND_SKILLS {
             let found =
-                Box::pin(tools::find_skills(host, &self.server.selector(), &identity.caller, arguments))
-                    .await;
+                Box::pin(tools::find_skills(&self.server.selector, &identity.caller, arguments)).await;
             return Ok(found
                 .map_or_else(
                     |error| super::tools::result(failed(error), &host.catalog()),

@@ -62,7 +62,7 @@ pub(super) fn list(catalog: &Catalog, caller: &Caller) -> Vec<Tool> {
     if skills().count() > catalog.config().server.max_listed_tools {
         let (writes, network) =
             (skills().any(|skill| !skill.writes().is_empty()), skills().any(|skill| skill.uses_network()));
-        let [find, call] = tools::Tool::for_searching();
+        let [find, call] = tools::Tool::for_searching(catalog, caller);
         return vec![
             tool(find, annotations(false, true, false)),
             tool(call, annotations(writes, !writes, network)),

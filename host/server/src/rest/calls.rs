@@ -13,8 +13,6 @@ use super::guard::{Bearer, Segment, header, read_json};
 use super::reply::result_reply;
 use super::{Reply, Shared, json_reply, trace_id};
 
-const MAX_QUERY_BYTES: usize = 10_000;
-
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct CallBody {
@@ -29,15 +27,6 @@ pub(super) struct CallBody {
 
 fn no_arguments() -> Value {
     json!({})
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct SearchBody {
-    /// The task.
-    query: String,
-    /// How many skills to return at most.
-    k: Option<u16>,
 }
 
 pub(super) async fn list(State(daemon): Shared, Bearer(identity): Bearer) -> Reply {
@@ -104,12 +93,7 @@ pub(super) async fn call(
 
 pub(super) async fn search(State(daemon): Shared, Bearer(identity): Bearer, http: Request) -> Reply {
     let (head, body) = http.into_parts();
-    let SearchBody { query, k } = read_json(&daemon, &head.headers, body).await?;
-    let k = k.map_or_else(|| daemon.server.host.catalog().config().selector.top_k, Into::into);
-    let found = daemon.server.selector().search(
-        &query[..query.floor_char_boundary(MAX_QUERY_BYTES)],
-        k,
-        &identity.caller,
-    );
+    let search = read_json(&daemon, &head.headers, body).await?;
+    let found = daemon.server.selector.search(&search, &identity.caller).await?;
     Ok(json_reply(StatusCode::OK, &json!({"skills": found})))
 }

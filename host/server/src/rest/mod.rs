@@ -5,6 +5,7 @@ mod guard;
 mod jobs;
 mod openapi;
 mod reply;
+mod runs;
 
 use std::convert::Infallible;
 use std::pin::Pin;
@@ -58,6 +59,8 @@ impl App {
             .route("/v1/skills/{name}", get(calls::show))
             .route("/v1/skills/{name}/call", post(calls::call))
             .route("/v1/search", post(calls::search))
+            .route("/v1/runs", post(runs::start))
+            .route("/v1/runs/{id}", get(runs::show))
             .route("/v1/jobs", get(jobs::list))
             .route("/v1/jobs/{id}", get(jobs::show))
             .route("/v1/jobs/{id}/approve", post(jobs::approve))

@@ -6,9 +6,11 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 use skillcell::{CallResult, Error, Job, Problem};
 use skillcell_agent::tools::moved;
+use skillcell_agent::{Candidate, RunResult, Search};
 
-use super::calls::{CallBody, SearchBody};
+use super::calls::CallBody;
 use super::guard::Bearer;
+use super::runs::RunBody;
 use super::{Reply, Shared, json_reply};
 
 const SCHEMAS: &str = "#/components/schemas";
@@ -70,7 +72,8 @@ fn with_body(mut operation: Value, schema: impl serde::Serialize) -> Value {
 }
 
 fn may_be_pending(mut operation: Value) -> Value {
-    operation["responses"]["202"] = json!({"description": "It waits for approval, or runs in the background", "content": content(named("CallResult"))});
+    let result = operation["responses"]["200"]["content"]["application/json"]["schema"].clone();
+    operation["responses"]["202"] = json!({"description": "It waits for approval, or runs in the background", "content": content(result)});
     operation
 }
 
@@ -93,19 +96,19 @@ pub(super) async fn document(State(daemon): Shared, Bearer(identity): Bearer) ->
         })
     };
     let (mut sent, mut taken) = (settings().for_serialize().into_generator(), settings().into_generator());
-    let [result, error, job, problem] = [
+    let [found, run, result, error, job, problem] = [
+        sent.subschema_for::<Candidate>(),
+        sent.subschema_for::<RunResult>(),
         sent.subschema_for::<CallResult>(),
         sent.subschema_for::<Error>(),
         sent.subschema_for::<Job>(),
         sent.subschema_for::<Problem>(),
     ]
     .map(|schema| schema.to_value());
-    let (call, search) =
-        (taken.root_schema_for::<CallBody>().to_value(), taken.root_schema_for::<SearchBody>());
+    let (call, search) = (taken.root_schema_for::<CallBody>().to_value(), taken.root_schema_for::<Search>());
     let mut schemas = sent.take_definitions(true);
     let skill =
         json!({"type": "object", "required": ["name", "version", "description", "writes", "input_schema"]});
-    let found = json!({"type": "object", "properties": {"name": {"type": "string"}, "score": {"type": "number"}, "source": {"type": "string"}}});
     let by_name = |operation| with_parameter(operation, "path", "name", "NAME, NAME@1 or NAME@1.9.0");
     let on_job =
         |id, summary| with_parameter(operation(id, summary, result.clone()), "path", "id", "The job's id");
@@ -119,6 +122,8 @@ pub(super) async fn document(State(daemon): Shared, Bearer(identity): Bearer) ->
         "/v1/skills/{name}": {"get": by_name(operation("getSkill", "One skill", skill))},
         "/v1/skills/{name}/call": {"post": by_name(call_operation("callSkill", "Call any skill", &call, result.clone()))},
         "/v1/search": {"post": with_body(operation("searchSkills", "The skills that suit a task", lists(&[("skills", found)])), search)},
+        "/v1/runs": {"post": with_body(may_be_pending(operation("startRun", "Have the model answer a request with the skills", run.clone())), taken.root_schema_for::<RunBody>())},
+        "/v1/runs/{id}": {"get": with_parameter(may_be_pending(operation("getRun", "A run that has had to wait for an approval", run)), "path", "id", "The run's id")},
         "/v1/jobs": {"get": operation("listJobs", "The caller's jobs, or all for the admin token", lists(&[("jobs", job)]))},
         "/v1/jobs/{id}": {"get": may_be_pending(on_job("getJob", "A job's result"))},
         "/v1/jobs/{id}/approve": {"post": may_be_pending(on_job("approveJob", "Approve a job and run it (admin)"))},

@@ -42,7 +42,7 @@ impl IntoResponse for Refusal {
     }
 }
 
-fn status_of(error: &Error) -> StatusCode {
+pub(super) fn status_of(error: &Error) -> StatusCode {
     match &*error.code {
         code::INVALID_INPUT => StatusCode::BAD_REQUEST,
         crate::code::UNAUTHORIZED => StatusCode::UNAUTHORIZED,

@@ -1,0 +1,165 @@
+//! Making one turn's calls. Those that only read run side by side. A write waits for the calls before
+//! it, and those after it wait for the write.
+
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use futures_util::stream::iter;
+use serde_json::{Value, json};
+use skillcell::{Approval, CallResult, Error, Request, Status, code};
+
+use super::{CallRecord, Event, Stretch, report};
+use crate::ToolCall;
+use crate::tools::{self, FIND_SKILLS, READ_RESULT};
+
+/// Each result takes room in the window.
+const MAX_CALLS_PER_TURN: usize = 100;
+
+/// A call of a skill, or why it is none.
+struct Meant {
+    id: String,
+    skill: String,
+    input: Result<Value, Error>,
+}
+
+impl Stretch<'_> {
+    /// Returns false if a call has to wait for approval.
+    pub(super) async fn make_calls(&mut self) -> Result<bool, Error> {
+        if self.talk.open_calls().is_empty() {
+            return Ok(true);
+        } else if self.talk.open_calls().len() > MAX_CALLS_PER_TURN {
+            return Err(Error::new(
+                code::STEP_LIMIT,
+                format_args!("the model made over {MAX_CALLS_PER_TURN} calls in one turn"),
+            ));
+        }
+        while let Some(call) = self.talk.open_calls().first().cloned() {
+            if self.talk.run.awaiting.is_some() {
+                if !self.await_approval().await? {
+                    return Ok(false);
+                }
+            } else if is_own(&call) {
+                self.answer_own(call).await?;
+            } else {
+                self.call_skills().await?;
+            }
+        }
+        let (run, records) = (&mut self.talk.run, &self.talk.records);
+        run.breaker.judge(run.usage.steps, records[run.turn_record..].iter().map(|record| &record.result))?;
+        Ok(true)
+    }
+
+    fn admit(&mut self, name: &str, input: &Value) -> Result<(), Error> {
+        self.talk.run.breaker.admit(name, input, jiff::Timestamp::now().as_millisecond())
+    }
+
+    async fn answer_own(&mut self, call: ToolCall) -> Result<(), Error> {
+        let arguments = tools::opened(call.arguments);
+        self.admit(&call.name, &arguments)?;
+        self.observer.event(Event::Call { id: "", skill: &call.name, input: &arguments });
+        let outcome = match &*call.name {
+            READ_RESULT => report::read(&self.talk.records, &arguments)
+                .inspect(|found| self.talk.sources.push(found.clone())),
+            _ => {
+                self.bounds()
+                    .keep(tools::find_skills(&self.agent.selector, &self.agent.template.caller, arguments))
+                    .await?
+            }
+        };
+        self.talk.answer_call(outcome.map_or_else(|error| report::failure(&error), report::success));
+        Ok(())
+    }
+
+    /// Makes the next write, or as many reads as come next.
+    async fn call_skills(&mut self) -> Result<(), Error> {
+        let (agent, observer, bounds) = (self.agent, self.observer, self.bounds());
+        let (host, caller, catalog) = (agent.host(), &agent.template.caller, agent.host().catalog());
+        let (mut batch, mut writes) = (Vec::new(), false);
+        let open: Vec<_> = self.talk.open_calls().iter().take_while(|call| !is_own(call)).cloned().collect();
+        for ToolCall { name, arguments, .. } in open {
+            let meant = tools::skill_call(host, caller, &name, arguments).await;
+            let (skill, input) =
+                meant.map_or_else(|error| (name, Err(error)), |(skill, input)| (skill, Ok(input)));
+            let found = catalog.resolve(&skill, caller);
+            let goes_alone =
+                found.is_ok_and(|skill| !skill.writes().is_empty() || skill.approval() == Approval::Ask);
+            if writes || goes_alone && !batch.is_empty() {
+                break;
+            }
+            writes = goes_alone;
+            self.admit(&skill, input.as_ref().unwrap_or(&Value::Null))?;
+            batch.push(Meant { id: format!("r{}", self.talk.records.len() + batch.len() + 1), skill, input });
+        }
+        let trace_id = self.talk.run.trace_id.clone();
+        let make = |Meant { id, skill, input }| {
+            let mut request: Request = agent.template.clone();
+            request.trace_id = Some(trace_id.clone());
+            async move {
+                let given = input.clone().unwrap_or_default();
+                observer.event(Event::Call { id: &id, skill: &skill, input: &given });
+                let result = match input {
+                    Ok(input) => {
+                        (request.skill, request.input) = (skill, input);
+                        host.request(request).await
+                    }
+                    Err(error) => CallResult::new(skill, request.trace_id.unwrap_or_default(), Err(error)),
+                };
+                let record = CallRecord { id, input: given, result };
+                if record.result.status != Status::Pending {
+                    observer.event(Event::Result(&record));
+                }
+                record
+            }
+        };
+        let calls: Vec<_> = batch.into_iter().map(make).collect();
+        let mut records = iter(calls).buffered(self.limits.max_parallel.get().into());
+        // The run's deadline keeps a write from starting, but does not cut one in half.
+        bounds.keep(async {}).await?;
+        while let Some(record) =
+            if writes { records.next().await } else { bounds.keep(records.next()).await? }
+        {
+            if record.result.status == Status::Pending {
+                self.talk.run.awaiting = Some(record);
+                break;
+            }
+            self.talk.record(record);
+        }
+        Ok(())
+    }
+
+    /// The run is stored before anyone is asked, so that it outlives this process.
+    async fn await_approval(&mut self) -> Result<bool, Error> {
+        self.count_time();
+        self.talk.run.is_stored = true;
+        let (host, pending) = (self.agent.host(), self.talk.result(None));
+        let job_id = pending.job_id.clone().unwrap_or_default();
+        host.runs()
+            .park(&pending.run_id, &job_id, &self.agent.template, json!(self.talk), json!(pending))
+            .await?;
+        let job = host.wait_for_job(&job_id, Duration::MAX).await?;
+        let mut result = job.result.clone();
+        if result.status == Status::Pending {
+            self.observer.event(Event::Approval { job: &job });
+            result = match self.observer.approve(&job).await {
+                Some(true) => host.approve(&job_id).await?,
+                Some(false) => host.deny(&job_id).await?,
+                None => return Ok(false),
+            };
+        }
+        self.clock = Instant::now();
+        // Someone else may have approved it first, and it is then still running.
+        if result.status != Status::Pending
+            && let Some(awaited) = self.talk.run.awaiting.take()
+        {
+            host.runs().proceed(&pending.run_id).await?;
+            let record = CallRecord { result, ..awaited };
+            self.observer.event(Event::Result(&record));
+            self.talk.record(record);
+        }
+        Ok(true)
+    }
+}
+
+fn is_own(call: &ToolCall) -> bool {
+    [FIND_SKILLS, READ_RESULT].contains(&&*call.name)
+}
