@@ -1,0 +1,1 @@
+"""Local model servers that refuse what the real ones refuse, and stream scripted replies."""
