@@ -32,12 +32,13 @@ fn main() -> std::io::Result<()> {
         let (manifest, wasm) = (here.join(format!("standard/manifests/{name}.yaml")), built.join(format!("{name}.wasm")));
         format!("Bundled {{ name: {name:?}, manifest: include_str!({manifest:?}), component: Some((include_bytes!({wasm:?}), {schemas:?})) }},")
     });
-    let python = ["run_python", "sql_query"].map(|name| {
-        format!(
-            "Bundled {{ name: {name:?}, manifest: include_str!({:?}), component: None }},",
-            here.join(format!("python/{name}.yaml"))
-        )
-    });
+    let others = [("python", "run_python"), ("python", "sql_query"), ("standard/manifests", "folder_report")]
+        .map(|(folder, name)| {
+            format!(
+                "Bundled {{ name: {name:?}, manifest: include_str!({:?}), component: None }},",
+                here.join(format!("{folder}/{name}.yaml"))
+            )
+        });
     let table = Path::new(&std::env::var_os("OUT_DIR").unwrap_or_default()).join("skills.rs");
-    std::fs::write(table, format!("&[{}{}]", rust.concat(), python.concat()))
+    std::fs::write(table, format!("&[{}{}]", rust.concat(), others.concat()))
 }

@@ -44,7 +44,7 @@ impl Model for Script {
             name: name.into(),
             arguments,
         });
-        Ok(Reply { calls: calls.collect(), text: self.answer.into(), ..Reply::default() })
+        Ok(Reply { calls: calls.collect(), text: format!("So: {}", self.answer), ..Reply::default() })
     }
 }
 
@@ -180,7 +180,7 @@ async fn a_long_result_is_cut_and_can_be_paged_or_queried() {
     assert!(text.to_string().chars().count() <= 2000);
     let table = &table["table"]["rows"];
     assert_eq!(
-        json!([table["rows"], table["columns"], table["missing_values"], table["first_rows"][1]]),
+        json!([table["row_count"], table["columns"], table["missing_values"], table["first_rows"][1]]),
         json!([500, ["id", "city"], {"city": 100}, {"id": 1, "city": "Oslo"}])
     );
     assert_eq!(page["output"], json!({"text": "字".repeat(500), "characters": 4500, "next_offset": null}));

@@ -67,6 +67,19 @@ async fn approving_or_denying_from_another_process_goes_on_with_the_run() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn each_run_has_its_own_approvals_and_cancelling_one_ends_it() {
+    let site = Site::new();
+    let requests = writer(&site, "").await;
+    let [first, second] = [(); 2].map(|()| site.run(&["run", "save two files", "--json"]).exits(3).json());
+    assert_ne!(first["job_id"], second["job_id"]);
+    assert_eq!(
+        site.run(&["cancel", first["run_id"].as_str().unwrap(), "--json"]).json()["status"],
+        "cancelled"
+    );
+    assert_eq!(requests.lock().len(), 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_daemons_run_waits_across_a_restart_and_belongs_to_its_caller() {
     let site = Site::new();
     writer(site.write("home/other", "other-token"), "tokens: {other: {file: other}}").await;

@@ -9,6 +9,7 @@ mod peers;
 mod process;
 mod selection;
 mod timing;
+mod workflows;
 
 #[path = "../all/support/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
@@ -18,7 +19,7 @@ use clap::Parser;
 
 #[derive(Parser)]
 struct Options {
-    /// library, process, daemon, peers, selection; all if left out
+    /// library, process, daemon, peers, selection, workflows; all if left out
     sections: Vec<String>,
     /// A command that prints Extism's median time for a call with a fresh plugin, in µs
     #[arg(long)]
@@ -47,6 +48,9 @@ async fn main() {
     }
     if let Some(sets) = options.sets.as_ref().filter(|_| wanted("selection")) {
         selection::run(sets).await;
+    }
+    if wanted("workflows") {
+        workflows::run().await;
     }
     if wanted("process") {
         process::run().await;

@@ -64,14 +64,13 @@ async fn selector(manifests: &[Value], embedding: &str) -> Selector {
         .enumerate()
         .for_each(|(index, manifest)| _ = site.write(&format!("skills/{index}.yaml"), manifest.to_string()));
     let host = site.builder().build().await.unwrap();
-    host.catalog().problems().take(3).for_each(|problem| println!("not loaded: {problem}"));
     Selector::new(host)
 }
 
-async fn offered_share(selector: &Selector, cases: &[Case]) -> f64 {
+async fn offered_share(selector: &Selector, cases: &[Case]) -> String {
     let (catalog, caller) = (selector.host().catalog(), Caller::default());
     let all = json!(catalog.skills().map(|skill| Tool::of(skill)).collect::<Vec<_>>()).to_string().len();
-    let mut most = 0;
+    let mut shares = Vec::new();
     for case in cases {
         let mut sent = tools::of_candidates(
             selector.host(),
@@ -79,9 +78,13 @@ async fn offered_share(selector: &Selector, cases: &[Case]) -> f64 {
         )
         .await;
         sent.extend(Tool::for_searching(&catalog, &caller).into_iter().chain([Tool::for_reading()]));
-        most = most.max(json!(sent).to_string().len());
+        shares.push(100.0 * json!(sent).to_string().len() as f64 / all as f64);
     }
-    100.0 * most as f64 / all as f64
+    format!(
+        "{:.1}%, at most {:.1}%",
+        shares.iter().sum::<f64>() / shares.len() as f64,
+        shares.iter().copied().fold(0.0, f64::max)
+    )
 }
 
 pub async fn run(folder: &Path) {
@@ -117,7 +120,7 @@ pub async fn run(folder: &Path) {
     );
 
     println!(
-        "\n| Set | Skills | Requests | Recall@5, lexical | With `embedding: local` | Most tool bytes sent |\n|---|---|---|---|---|---|"
+        "\n| Set | Skills that load | Requests | Recall@5, lexical | With `embedding: local` | Tool bytes sent |\n|---|---|---|---|---|---|"
     );
     for Set { name, manifests, cases } in sets.into_iter().chain(with_examples) {
         let (lexical, local) = (selector(&manifests, "none").await, selector(&manifests, "local").await);
@@ -127,7 +130,8 @@ pub async fn run(folder: &Path) {
         let (skills, share) =
             (lexical.host().catalog().skills().count(), offered_share(&lexical, &cases).await);
         println!(
-            "| {name} | {skills} | {} | {:.1} | {:.1} | {share:.1}% |",
+            "| {name} | {skills} of {} | {} | {:.1} | {:.1} | {share} |",
+            manifests.len(),
             cases.len(),
             recall(&lexical).await,
             recall(&local).await

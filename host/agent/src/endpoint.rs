@@ -31,13 +31,6 @@ impl Setback {
     }
 }
 
-pub(crate) fn cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |&error| error.source())
-        .last()
-        .map(ToString::to_string)
-        .unwrap_or_default()
-}
-
 pub(crate) fn misconfigured(message: impl std::fmt::Display) -> Error {
     Error::new(code::LOAD_FAILED, message)
 }
@@ -46,7 +39,8 @@ pub(crate) fn misconfigured(message: impl std::fmt::Display) -> Error {
 pub(crate) async fn read(mut response: Response, limit: usize) -> Result<Vec<u8>, Setback> {
     let mut body = Vec::new();
     while body.len() < limit
-        && let Some(chunk) = response.chunk().await.map_err(|error| Setback::new(cause(&error), true))?
+        && let Some(chunk) =
+            response.chunk().await.map_err(|error| Setback::new(skillcell::root_cause(&error), true))?
     {
         body.extend_from_slice(&chunk);
     }
@@ -95,8 +89,10 @@ impl Endpoint {
     pub(crate) async fn post(&self, body: &Value) -> Result<Response, Setback> {
         let request =
             self.client.post(self.url.clone()).headers(self.headers.clone()).timeout(TIMEOUT).json(body);
-        let response =
-            request.send().await.map_err(|error| Setback::new(cause(&error), !error.is_timeout()))?;
+        let response = request
+            .send()
+            .await
+            .map_err(|error| Setback::new(skillcell::root_cause(&error), !error.is_timeout()))?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);
@@ -106,6 +102,16 @@ impl Endpoint {
             .get(RETRY_AFTER)
             .and_then(|value| skillcell::retry_after(value.to_str().ok()?));
         let body = read(response, 16 * MAX_QUOTED_BYTES).await.unwrap_or_default();
+        // Gemini has it in the body, as in `"retryDelay": "37s"`.
+        let details = serde_json::from_slice(&body)
+            .map(|mut body: Value| body.pointer_mut("/error/details").map(Value::take));
+        let delays = details.ok().flatten().and_then(|details| {
+            details
+                .as_array()?
+                .iter()
+                .find_map(|detail| detail["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok())
+        });
+        let wait = wait.or(delays.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()));
         Err(Setback {
             status: Some(status),
             reason: format!("it answered {status}: {}", String::from_utf8_lossy(&body)),
@@ -136,6 +142,7 @@ impl Endpoint {
 
     fn give_up(&self, Setback { status, reason, .. }: Setback) -> Error {
         let reason = self.key.iter().fold(reason, |text, key| text.replace(key, "***"));
+        let kind = if self.url.path().ends_with("/embeddings") { "embedding model" } else { "model" };
         let code = if status == Some(StatusCode::TOO_MANY_REQUESTS) {
             code::RATE_LIMITED
         } else {
@@ -145,6 +152,6 @@ impl Endpoint {
             self.url.origin().ascii_serialization(),
             &reason[..reason.floor_char_boundary(MAX_QUOTED_BYTES)],
         );
-        Error::new(code, format_args!("the model at {origin} failed: {reason}"))
+        Error::new(code, format_args!("the {kind} at {origin} failed: {reason}"))
     }
 }

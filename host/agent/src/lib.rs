@@ -3,6 +3,7 @@
 mod endpoint;
 pub mod eval;
 mod model;
+mod planner;
 mod run;
 mod selector;
 mod skills;
@@ -12,7 +13,7 @@ pub mod tools;
 pub use model::{Message, Model, OnText, Prompt, ProviderModel, Reply, Tokens, ToolCall, ToolResult};
 pub use run::{Agent, CallRecord, Conversation, Event, Observer, RunResult, RunUsage};
 pub use selector::{Candidate, Progress, Search, Selector};
-pub use skills::{MODEL_SKILLS, with_model_skills};
+pub use skills::{MODEL_SKILLS, with_model_skills, with_planner};
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -14,6 +14,11 @@ use crate::{Model, ProviderModel, Tokens};
 const LIMITS: &str =
     "category: language\nconstraints: {timeout_ms: 900000, max_concurrency: 16, quota: {input_kb: 1024}}";
 
+/// Adds only the planner.
+pub fn with_planner(builder: Builder, model: Option<Arc<dyn Model>>) -> Builder {
+    builder.planner(crate::planner::planner(Chosen(model)))
+}
+
 /// The names of the skills that [`with_model_skills`] adds.
 pub const MODEL_SKILLS: [&str; 2] = ["llm_complete", "summarize_text"];
 
@@ -63,12 +68,13 @@ impl Chosen {
     }
 }
 
-/// Adds `llm_complete` and `summarize_text`. They use `model`, or without one the config's.
+/// Adds `llm_complete`, `summarize_text` and the planner behind `type: planner`. They use `model`, or without one the config's.
 pub fn with_model_skills(builder: Builder, model: Option<Arc<dyn Model>>) -> Builder {
     let absence: fn(&Config) -> _ = match model {
         Some(_) => |_| None,
         None => |config| config.model.is_none().then_some("it needs a `model` in the config"),
     };
+    let builder = with_planner(builder, model.clone());
     let (first, second) = (Chosen(model.clone()), Chosen(model));
     let description = "Use to have a language model write, classify or answer from a prompt. Do not use for facts or sums that another skill can give.";
     let complete =

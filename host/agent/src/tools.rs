@@ -76,7 +76,7 @@ impl Tool {
         }
     }
 
-    fn own(name: &str, description: &str, properties: Value, required: &str) -> Self {
+    pub(crate) fn own(name: &str, description: &str, properties: Value, required: &str) -> Self {
         let parameters = json!({"type": "object", "properties": properties, "required": [required]});
         Self { name: name.into(), description: description.into(), parameters }
     }
@@ -108,7 +108,7 @@ impl Tool {
         let properties = json!({
             "result_id": {"type": "string"},
             "offset": {"type": "integer", "description": "The character to start at."},
-            "query": {"type": "string", "description": "JMESPath, such as sum(rows[].amount)."},
+            "query": {"type": "string", "description": "JMESPath on the whole output, such as sum(FIELD[].amount), or [?amount > `5`] if that is a list."},
         });
         Self::own(
             READ_RESULT,
@@ -136,7 +136,11 @@ pub async fn skill_call(
     arguments: Value,
 ) -> Result<(String, Value), Error> {
     let (mut name, mut input) = (tool.to_owned(), opened(arguments));
-    if tool == CALL_SKILL {
+    if let Some(Err(error)) =
+        input.as_str().filter(|text| text.trim_start().starts_with('{')).map(str::parse::<Value>)
+    {
+        return Err(Error::new(code::INVALID_INPUT, format_args!("the arguments are not JSON: {error}")));
+    } else if tool == CALL_SKILL {
         name = input["name"]
             .as_str()
             .ok_or_else(|| Error::new(code::INVALID_INPUT, "call_skill needs the skill's `name`"))?

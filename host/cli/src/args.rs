@@ -71,13 +71,31 @@ pub enum Command {
     Run {
         /// What to ask [default: open a chat]
         request: Option<String>,
+        /// Have the model write one plan, which then runs without it
+        #[arg(long)]
+        plan: bool,
+    },
+    /// Check a plan and run it
+    Plan {
+        /// A JSON or YAML list of steps
+        file: PathBuf,
+        /// The values of its {name}s: JSON, @FILE, or - for stdin
+        input: Option<String>,
+        /// Repeating a plan with the same key returns the first result
+        #[arg(long, value_name = "KEY")]
+        idempotency_key: Option<String>,
     },
     /// Measure how well skills are found and used, on labelled requests
     Eval(EvalArgs),
     /// List the skills, and those that could not be loaded
     List,
     /// Describe a skill: its schemas, permissions, effects and limits
-    Show { name: String },
+    Show {
+        name: String,
+        /// Draw a workflow as Mermaid
+        #[arg(long)]
+        mermaid: bool,
+    },
     /// Find the skills that suit a task
     Search {
         text: String,
@@ -106,7 +124,15 @@ pub enum Command {
     /// Refuse a pending call
     Deny { id: String },
     /// Go on with a job that failed or was interrupted, or with an agent run
-    Resume { id: String },
+    Resume {
+        id: String,
+        /// A write whose outcome is unknown did not take effect: make it again
+        #[arg(long)]
+        rerun: bool,
+        /// It did take effect: go on as if it had returned this JSON
+        #[arg(long, value_name = "OUTPUT", conflicts_with = "rerun", value_parser = str::parse::<serde_json::Value>)]
+        assume: Option<serde_json::Value>,
+    },
     /// Cancel a job
     Cancel { id: String },
     /// Make a working skill, with tests and its SDK

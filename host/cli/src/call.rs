@@ -40,8 +40,32 @@ pub async fn call(
     let mut request = request_template(flags);
     (request.skill, request.input, request.idempotency_key) =
         (name, read_input(input.unwrap_or_default())?, idempotency_key);
+    Ok(print::result(&make(flags, request).await?, flags.json))
+}
+
+pub async fn plan(
+    flags: &Flags,
+    file: std::path::PathBuf,
+    input: Option<&str>,
+    idempotency_key: Option<String>,
+) -> Result<Exit> {
+    let source = skillcell::Source::read(file.clone(), std::fs::File::open(skillcell::expand_tilde(&file)))?;
+    let mut request = request_template(flags);
+    (request.plan, request.input, request.idempotency_key) =
+        (Some(source.parse()?), read_input(input.unwrap_or_default())?, idempotency_key);
+    let mut result = make(flags, request).await?;
+    if let Some(error) = result.error.as_mut().filter(|error| error.code == skillcell::code::INVALID_PLAN) {
+        let lines =
+            error.fields.iter().map(|fault| source.problem_at(&fault.field, &fault.reason).to_string());
+        error.message = format!("the plan is not valid:\n{}", Vec::from_iter(lines).join("\n"));
+    }
+    Ok(print::result(&result, flags.json))
+}
+
+async fn make(flags: &Flags, mut request: skillcell::Request) -> Result<skillcell::CallResult> {
     let host = Setup::of(flags).host().await?;
-    let cancel = terminal::on_interrupt(Duration::from_millis(500))?;
+    // A cancelled workflow still has writes to undo. A second Ctrl-C ends it at once.
+    let cancel = terminal::on_interrupt(Duration::from_secs(25))?;
     (request.cancel, request.on_progress) = (Some(cancel.clone()), terminal::skill_progress());
     let mut result = host.request(request).await;
     if let (Some(Waiting::Approval), Some(id)) = (result.waiting_for, result.job_id.clone()) {
@@ -58,5 +82,5 @@ pub async fn call(
         .filter(|problem| result.usage.attempts > 0 && problem.skill.as_ref() == Some(&result.skill));
     namesakes.for_each(|problem| print::problem("warning", problem));
     host.shutdown(Duration::ZERO).await;
-    Ok(print::result(&result, flags.json))
+    Ok(result)
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use skillcell::{Caller, Error, Skill, code};
+use skillcell::{Caller, Skill};
 use skillcell_agent::Search;
 
 use crate::args::Flags;
@@ -28,7 +28,7 @@ pub async fn list(flags: &Flags) -> Result<Exit> {
             // A failure is listed among the errors.
             let _ = host.load_schemas(skill).await;
         }
-        let skills: Vec<_> = catalog.all_versions().map(|skill| skill.describe()).collect();
+        let skills: Vec<_> = catalog.all_versions().map(|skill| catalog.describe(skill)).collect();
         print::json(&json!({"skills": skills, "errors": catalog.problems().collect::<Vec<_>>()}));
         return Ok(Exit::Success);
     }
@@ -49,19 +49,12 @@ pub async fn list(flags: &Flags) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-pub async fn show(flags: &Flags, name: &str) -> Result<Exit> {
+pub async fn show(flags: &Flags, name: &str, mermaid: bool) -> Result<Exit> {
     let host = Setup::of(flags).host().await?;
-    let catalog = host.catalog();
-    let found = async {
-        let skill = catalog.resolve(name, &Caller::default())?;
-        host.load_schemas(skill)
-            .await
-            .map_err(|problem| Error::new(code::LOAD_FAILED, problem))
-            .map(|()| skill)
-    };
-    match found.await {
-        Ok(skill) if flags.json => print::json(&skill.describe()),
-        Ok(skill) => describe(skill),
+    match host.describe(name, &Caller::default()).await {
+        Ok((_, facts)) if flags.json => print::json(&facts),
+        Ok((_, facts)) if mermaid => print::out(crate::draw::mermaid(&facts)?),
+        Ok((skill, facts)) => describe(&skill, &facts),
         Err(error) => {
             if flags.json {
                 print::json(&json!({"status": "error", "error": error}))
@@ -74,8 +67,7 @@ pub async fn show(flags: &Flags, name: &str) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-fn describe(skill: &Skill) {
-    let facts = skill.describe();
+fn describe(skill: &Skill, facts: &Value) {
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
     let list = |value: &Value| match value {
         Value::Array(items) => items.iter().map(|item| text(item.get("code").unwrap_or(item))).collect(),
@@ -108,6 +100,7 @@ fn describe(skill: &Skill) {
             .map(|(label, value)| vec![label.into(), value])
     });
     print::table(&lines.collect::<Vec<_>>());
+    crate::draw::steps(facts);
     print::out(format_args!("\ninput {:#}", facts["input_schema"]));
     skill.output_schema().inspect(|schema| print::out(format_args!("\noutput {schema:#}")));
 }

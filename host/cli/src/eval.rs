@@ -59,6 +59,11 @@ pub async fn eval(flags: &Flags, args: &EvalArgs) -> Result<Exit> {
     let baseline = args.baseline.as_ref().map(read).transpose()?;
     let host = Setup::of(flags).host().await?;
     let (catalog, selector) = (host.catalog(), setup::selector(&host));
+    let k = args.k.map_or(catalog.config().selector.top_k, Into::into);
+    ensure!(k > 0 && args.tolerance >= 0.0, "`-k` must be above 0, and `--tolerance` not below");
+    if let Some(baseline) = &baseline {
+        ensure!(baseline.k == k, "the baseline has recall at {}; pass `-k {0}`", baseline.k);
+    }
     let cases = Case::read_all(&args.file, &catalog.skills().map(|skill| skill.name()).collect::<Vec<_>>())?;
     let model = (catalog.config().model.is_some() && !args.no_model)
         .then(|| ProviderModel::configured(&catalog))
@@ -73,9 +78,7 @@ pub async fn eval(flags: &Flags, args: &EvalArgs) -> Result<Exit> {
     drop(bar);
     host.shutdown(std::time::Duration::ZERO).await;
     let Ok(report) = report.inspect_err(print::error) else { return Ok(Exit::Failed) };
-    if let Some(baseline) = &baseline {
-        ensure!(baseline.k == report.k, "the baseline has recall at {}; pass `-k {0}`", baseline.k);
-    }
+    ensure!(!report.overall.is_empty(), "without a model, negative requests measure nothing");
     let regressions =
         baseline.map(|baseline| report.regressions(&baseline, args.tolerance)).unwrap_or_default();
     if flags.json {

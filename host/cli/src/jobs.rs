@@ -78,20 +78,31 @@ pub async fn approve(flags: &Flags, id: &str) -> Result<Exit> {
         if job.state == JobState::Done { clerk.clone() } else { host_for(&job.label, clerk.clone()).await? };
     let result = host.approve(id).await?;
     host.shutdown(Duration::ZERO).await;
-    Ok(resume_run(&clerk, run, flags).await?.unwrap_or_else(|| print::result(&result, flags.json)))
+    let resumed = resume_run(&clerk, run, flags)
+        .await
+        .inspect_err(|_| print::note("the call has been made, but its run can't go on"))?;
+    Ok(resumed.unwrap_or_else(|| print::result(&result, flags.json)))
 }
 
-pub async fn resume(flags: &Flags, id: &str) -> Result<Exit> {
+pub async fn resume(flags: &Flags, id: &str, in_doubt: skillcell::InDoubt) -> Result<Exit> {
     let clerk = clerk().await?;
-    resume_run(&clerk, clerk.runs().find(id).await?, flags)
-        .await?
-        .ok_or_else(|| anyhow::anyhow!("there is no such run"))
+    if let Some(exit) =
+        resume_run(&clerk, clerk.runs().find(id).await?.filter(|run| run.id == id), flags).await?
+    {
+        return Ok(exit);
+    }
+    let host = host_for(&clerk.job(id).await?.label, clerk).await?;
+    let result = host.resume(id, in_doubt, Duration::MAX).await?;
+    host.shutdown(Duration::ZERO).await;
+    Ok(print::result(&result, flags.json))
 }
 
 /// Denies or cancels. It has succeeded if the job then has that `code`.
 pub async fn end(flags: &Flags, id: &str, wanted: &str) -> Result<Exit> {
     let host = clerk().await?;
     let run = host.runs().find(id).await?;
+    // A run is stopped through the job that it waits for.
+    let id = &run.as_ref().and_then(|run| run.job_id.clone()).unwrap_or(id.into());
     let result = if wanted == code::CANCELLED { host.cancel(id).await? } else { host.deny(id).await? };
     let has_ended = result.error.as_ref().is_some_and(|error| error.code == wanted);
     // The model has to be told.

@@ -4,6 +4,7 @@ mod args;
 mod author;
 mod call;
 mod catalog;
+mod draw;
 mod eval;
 mod jobs;
 mod print;
@@ -17,6 +18,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
+use skillcell::InDoubt;
 use tokio::runtime::Builder;
 
 use args::{Cli, Command};
@@ -79,11 +81,21 @@ async fn dispatch(Cli { command, flags }: Cli) -> Result<Exit> {
         Command::Call { name, input, idempotency_key } => {
             call::call(&flags, name, input.as_deref(), idempotency_key).await
         }
-        Command::Run { request } => run::run(&flags, request.as_deref()).await,
+        Command::Plan { file, input, idempotency_key } => {
+            call::plan(&flags, file, input.as_deref(), idempotency_key).await
+        }
+        Command::Run { request, plan } => run::run(&flags, request.as_deref(), plan).await,
         Command::Eval(args) => eval::eval(&flags, &args).await,
-        Command::Resume { id } => jobs::resume(&flags, &id).await,
+        Command::Resume { id, rerun, assume } => {
+            jobs::resume(
+                &flags,
+                &id,
+                assume.map_or(if rerun { InDoubt::Rerun } else { InDoubt::Stop }, InDoubt::Assume),
+            )
+            .await
+        }
         Command::List => catalog::list(&flags).await,
-        Command::Show { name } => catalog::show(&flags, &name).await,
+        Command::Show { name, mermaid } => catalog::show(&flags, &name, mermaid).await,
         Command::Search { text, k, category } => {
             catalog::search(&flags, skillcell_agent::Search { query: text, k, category }).await
         }

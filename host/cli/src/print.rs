@@ -80,6 +80,7 @@ pub fn job_details(job: &Job, print: fn(String)) {
         fields.extend(sorted);
     }
     print(format!("{} wants to run with this input:\n{input:#}", job.result.skill));
+    job.plan.iter().for_each(|plan| print(format!("and this plan:\n{plan:#}")));
     job.writes.iter().for_each(|reason| print(format!("  {reason}")));
 }
 
@@ -129,6 +130,15 @@ pub fn result(result: &CallResult, as_json: bool) -> Exit {
         side_notes(result);
         next.inspect(|(command, why)| note(format_args!("pending: `{}` {why}\n  {command}", result.skill)));
         result.output.iter().for_each(json);
+        if let (Some(id), Some(true)) = (
+            &result.job_id,
+            result
+                .error
+                .as_ref()
+                .map(|error| error.details.as_ref().is_some_and(|details| details["step"].is_string())),
+        ) {
+            note(format_args!("job: {id}"));
+        }
     }
     Exit::of(result.status)
 }

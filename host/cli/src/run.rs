@@ -44,6 +44,9 @@ impl Observer for Narrator {
             }
             Event::Call { skill, input, .. } => print::note(format_args!("→ {skill} {}", short(input))),
             Event::Result(call) => {
+                call.result.error.iter().for_each(|_| {
+                    print::note(format_args!("← {} {} failed", call.result.skill, short(&call.input)))
+                });
                 print::side_notes(&call.result);
                 call.result.output.iter().for_each(|output| {
                     print::note(format_args!("← {} {}", call.result.skill, short(output)))
@@ -89,6 +92,10 @@ impl Narrator {
                     if call.result.status == Status::Success { "" } else { " (failed)" }
                 )
             });
+            let calls = Vec::from_iter(calls);
+            let calls = calls.chunk_by(|a, b| a == b).map(|same| {
+                if same.len() > 1 { format!("{} ×{}", same[0], same.len()) } else { same[0].clone() }
+            });
             let calls = Some(calls.collect::<Vec<_>>().join(", ")).filter(|calls| !calls.is_empty());
             print::note(format_args!("rests on: {}", calls.as_deref().unwrap_or("no calls")));
             if !result.unverified.is_empty() {
@@ -102,9 +109,10 @@ impl Narrator {
     }
 }
 
-pub async fn run(flags: &Flags, request: Option<&str>) -> Result<Exit> {
+pub async fn run(flags: &Flags, request: Option<&str>, plans: bool) -> Result<Exit> {
     let host = Setup::of(flags).host().await?;
     let (narrator, agent) = Narrator::of(&host, flags)?;
+    let agent = if plans { agent.planning() } else { agent };
     let exit = match request {
         Some(request) => narrator.conclude(&agent.run(request, &narrator).await),
         None => chat(&agent, &narrator).await?,

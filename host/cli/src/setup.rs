@@ -104,7 +104,8 @@ impl Setup {
         if self.standard {
             skillcell_agent::with_model_skills(builder.bundled(standard), None)
         } else {
-            builder.left_out(standard.iter().map(|skill| skill.name).chain(skillcell_agent::MODEL_SKILLS))
+            skillcell_agent::with_planner(builder, None)
+                .left_out(standard.iter().map(|skill| skill.name).chain(skillcell_agent::MODEL_SKILLS))
         }
     }
 

@@ -65,7 +65,8 @@ pub async fn ask_approval(job: &Job, cancel: &CancellationToken) -> Option<bool>
         .ok()
         .flatten()
         .unwrap_or_default();
-    Some(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+    // Ctrl-C is no answer, and leaves the call pending.
+    (!cancel.is_cancelled()).then(|| ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
 /// A token that Ctrl-C or SIGTERM cancels, so that cells end and their `/tmp` is removed. A second
@@ -86,7 +87,7 @@ pub fn on_interrupt(grace: Duration) -> std::io::Result<CancellationToken> {
 
 /// The next line of stdin, unless that has ended or Ctrl-C comes first.
 pub async fn read_line(prompt: &str, cancel: &CancellationToken) -> std::io::Result<Option<String>> {
-    if stdin().is_terminal() {
+    if stdin().is_terminal() && !cancel.is_cancelled() {
         eprint!("{prompt}");
     }
     let line = cancel.run_until_cancelled(tokio::task::spawn_blocking(|| stdin().lines().next())).await;

@@ -75,7 +75,10 @@ pub async fn test(flags: &Flags, name: Option<&str>, generate: bool, junit: Opti
     };
     let (mut verdicts, mut generated): (Vec<_>, Vec<_>) = (problems.iter().map(broken).collect(), Vec::new());
     for skill in &skills {
-        if let Err(problem) = host.load(skill).await {
+        // To load a gRPC skill is to ask its server.
+        if skill.manifest().implementation.kind != skillcell::ImplementationType::Grpc
+            && let Err(problem) = host.load(skill).await
+        {
             verdicts.push(broken(&problem));
         } else if generate {
             generated.push(rig.generate(skill).await?);

@@ -8,7 +8,7 @@ use skillcell_sandbox::{Access, Compiler, Engine, EngineOptions, StandIn};
 
 use crate::config::DirGrant;
 use crate::host::Shared;
-use crate::pipeline::Admission;
+use crate::pipeline::{Admission, Gates};
 use crate::registry::Loader;
 use crate::reload::Sources;
 use crate::{
@@ -37,6 +37,7 @@ pub(crate) struct Setup {
     pub(crate) label: String,
     pub(crate) protected: Vec<Config>,
     pub(crate) on_result: Option<OnResult>,
+    planner: Option<NativeSkill>,
     engine: EngineOptions,
     on_load: Option<OnLoad>,
     max_calls: Option<u32>,
@@ -79,6 +80,13 @@ impl Builder {
     /// Adds a Rust function as a skill.
     pub fn native(mut self, skill: NativeSkill) -> Self {
         self.0.native.push(skill);
+        self
+    }
+
+    /// Has `planner` write the plans of all skills of `type: planner`. It gets such a skill's input, and
+    /// returns a plan; see [`Call::check_plan`](crate::Call::check_plan).
+    pub fn planner(mut self, planner: NativeSkill) -> Self {
+        self.0.planner = Some(planner);
         self
     }
 
@@ -209,14 +217,18 @@ fn assemble(setup: Setup) -> Result<Host, Problem> {
     let in_cache = |name| setup.cache_dir.as_ref().map(|dir| dir.join(name));
     let engine = Engine::new(EngineOptions { cache_dir: in_cache("compiled"), ..setup.engine.clone() })
         .map_err(Problem::new)?;
-    let loader = Arc::new(Loader::new(engine, in_cache("index"), setup.on_load.clone()));
-    let (sources, catalog) = Sources::open(&setup, &loader)?;
+    let mut loader = Loader::new(engine, in_cache("index"), setup.on_load.clone());
+    loader.planner = setup.planner.as_ref().map(|planner| planner.execute.clone());
+    let loader = Arc::new(loader);
+    let gates = Arc::<Gates>::default();
+    let (sources, catalog) = Sources::open(&setup, &loader, gates.clone())?;
     let (changes, cache, store, is_worker, tasks) = Default::default();
     let (catalog, sources, admission) =
         (Arc::new(catalog).into(), sources.into(), Admission::new(setup.max_calls));
     Ok(Host(Arc::new(Shared {
         setup,
         loader,
+        gates,
         catalog,
         sources,
         changes,

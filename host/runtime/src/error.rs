@@ -32,6 +32,7 @@ pub mod code {
     pub const APPROVAL_PENDING: &str = "SKILL_APPROVAL_PENDING";
     pub const LOOP_DETECTED: &str = "SKILL_LOOP_DETECTED";
     pub const INVALID_PLAN: &str = "SKILL_INVALID_PLAN";
+    pub const COMPENSATION_FAILED: &str = "SKILL_COMPENSATION_FAILED";
     pub const STEP_LIMIT: &str = "SKILL_STEP_LIMIT";
     pub const TOKEN_LIMIT: &str = "SKILL_TOKEN_LIMIT";
     pub const UNAVAILABLE: &str = "INFRA_UNAVAILABLE";
@@ -71,6 +72,12 @@ pub struct Error {
     /// Whether a skill chose the code, so that it has yet to be checked against the manifest.
     #[serde(skip)]
     pub(crate) is_skills_own: bool,
+    /// Whether no connection was made, so that the server has seen nothing.
+    #[serde(skip)]
+    pub(crate) is_unsent: bool,
+    /// Whether the exchange broke off, so that the server may have acted.
+    #[serde(skip)]
+    pub(crate) is_cut_off: bool,
 }
 
 /// One field that failed validation.
@@ -91,12 +98,31 @@ pub(crate) fn clip(mut text: String, bytes: usize) -> String {
     text
 }
 
+/// The words of the innermost error, which are the ones that say what happened.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |&error| error.source())
+        .last()
+        .map(ToString::to_string)
+        .unwrap_or_default()
+}
+
 impl Error {
     /// An error with one of the [`code`]s, or one that the skill declares.
     pub fn new(code: impl Into<Cow<'static, str>>, message: impl fmt::Display) -> Self {
         let message = clip(message.to_string(), MAX_MESSAGE_BYTES);
-        let (hint, fields, details, retry_after_ms, is_skills_own) = Default::default();
-        Self { code: code.into(), message, hint, fields, details, retry_after_ms, is_skills_own }
+        let (hint, fields, details, retry_after_ms, is_skills_own, is_unsent, is_cut_off) =
+            Default::default();
+        Self {
+            code: code.into(),
+            message,
+            hint,
+            fields,
+            details,
+            retry_after_ms,
+            is_skills_own,
+            is_unsent,
+            is_cut_off,
+        }
     }
 
     /// A `SKILL_FAILED`.

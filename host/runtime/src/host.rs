@@ -32,6 +32,7 @@ pub struct Host(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     pub(crate) setup: Setup,
     pub(crate) loader: Arc<Loader>,
+    pub(crate) gates: Arc<pipeline::Gates>,
     pub(crate) catalog: RwLock<Arc<Catalog>>,
     pub(crate) sources: Mutex<Sources>,
     pub(crate) changes: watch::Sender<()>,
@@ -84,12 +85,29 @@ impl Host {
 
     /// Compiles and links a skill now, and not on its first call.
     pub async fn load(&self, skill: &Skill) -> Result<(), Problem> {
+        if skill.awaits_reflection() {
+            self.reflect(skill)
+                .await
+                .map_err(|error| Problem { skill: Some(skill.name().into()), ..Problem::new(error) })?;
+        }
         skill.definition.load(&self.0.loader).await.map(drop)
     }
 
     /// Loads a skill only if its schemas can't be known otherwise.
     pub async fn load_schemas(&self, skill: &Skill) -> Result<(), Problem> {
         if skill.has_schemas() { Ok(()) } else { self.load(skill).await }
+    }
+
+    /// Everything that `caller` may know of a skill, with its schemas and effects found out if need be.
+    pub async fn describe(&self, name: &str, caller: &crate::Caller) -> Result<(Arc<Skill>, Value), Error> {
+        let skill = self.catalog().resolve(name, caller)?.clone();
+        if skill.awaits_reflection() {
+            self.reflect(&skill).await?;
+        }
+        let catalog = self.catalog();
+        let skill = catalog.resolve(name, caller)?;
+        self.load_schemas(skill).await.map_err(|problem| Error::new(crate::code::LOAD_FAILED, problem))?;
+        Ok((skill.clone(), catalog.describe(skill)))
     }
 
     /// Compiles a newly built component into the cache, and returns it with its schemas stored inside.

@@ -7,6 +7,7 @@ mod builder;
 mod config;
 mod error;
 mod execute;
+mod graph;
 mod host;
 mod jobs;
 pub mod manifest;
@@ -26,12 +27,12 @@ mod template;
 pub use builder::Builder;
 pub use config::{
     AgentConfig, Approval, Config, DirGrant, Embedding, Home, ModelConfig, NetworkConfig, Provider,
-    SecretConfig, SelectorConfig, ServerConfig, TokenConfig, expand_tilde, read_secret,
+    SecretConfig, SelectorConfig, ServerConfig, ServiceConfig, TokenConfig, expand_tilde, read_secret,
 };
-pub use error::{Error, FieldError, code};
+pub use error::{Error, FieldError, code, root_cause};
 pub use execute::{Call, Instructions, NativeSkill, retry_after};
 pub use host::Host;
-pub use jobs::Job;
+pub use jobs::{InDoubt, Job};
 pub use manifest::{Implementation, ImplementationType, Manifest, Quota, Tier, is_valid_name};
 pub use query::Query;
 pub use registry::{Bundled, Catalog, LoadEvent, OnLoad, Origin, Skill};

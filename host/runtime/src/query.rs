@@ -192,7 +192,11 @@ impl Query {
         }
         let found =
             self.expression.search(data).map_err(|error| format!("`{self}` failed: {}", error.reason))?;
-        serde_json::to_value(&*found).map_err(|error| error.to_string())
+        // `sum` and its like give 6.0 for 6.
+        match found.as_number().filter(|number| number.fract() == 0.0 && number.abs() < 2f64.powi(53)) {
+            Some(whole) => Ok((whole as i64).into()),
+            None => serde_json::to_value(&*found).map_err(|error| error.to_string()),
+        }
     }
 }
 

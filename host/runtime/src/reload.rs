@@ -11,14 +11,14 @@ use crate::config::Policy;
 use crate::pipeline::Gates;
 use crate::registry::{Definition, Entry, Loader, Scanner, Stamp};
 use crate::source::unknown;
-use crate::{Catalog, Config, Host, Origin, Problem};
+use crate::{Catalog, Config, Error, Host, Origin, Problem};
 
 /// Asking is surer than the system's notices, which miss mounts, links and network folders.
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(crate) struct Sources {
     scanner: Scanner,
-    gates: Gates,
+    gates: Arc<Gates>,
     policy: Arc<Policy>,
     policy_stamps: Vec<Option<Stamp>>,
     /// Why the config on disk is not the one in force.
@@ -61,7 +61,11 @@ fn misspelt_skill(setup: &Setup, catalog: &Catalog) -> Option<Problem> {
 }
 
 impl Sources {
-    pub(crate) fn open(setup: &Setup, loader: &Arc<Loader>) -> Result<(Self, Catalog), Problem> {
+    pub(crate) fn open(
+        setup: &Setup,
+        loader: &Arc<Loader>,
+        gates: Arc<Gates>,
+    ) -> Result<(Self, Catalog), Problem> {
         let before = setup.config_file.as_deref().map(Stamp::of_ambient);
         let config = read_config(setup)?;
         let mut policy_stamps = policy_stamps(setup, &config);
@@ -80,7 +84,7 @@ impl Sources {
         let native = native.collect::<Result<_, Problem>>()?;
         let bundled = setup.bundled.iter().map(|skill| scanner.bundled(skill)).collect();
         let scanned = scanner.scan(&folders, false);
-        let (gates, config_problem, serving, compiling) = Default::default();
+        let (config_problem, serving, compiling) = Default::default();
         let mut sources = Self {
             scanner,
             gates,
@@ -209,6 +213,36 @@ impl Host {
         tokio::task::spawn_blocking(refresh).await.unwrap_or_default()
     }
 
+    /// Asks the gRPC servers that `skill` can reach about their methods, and makes a catalogue that knows which of them write.
+    pub(crate) async fn reflect(&self, skill: &crate::Skill) -> Result<(), Error> {
+        let mut outcome = Ok(());
+        for definition in skill.effects.reach.iter().filter(|definition| definition.awaits_reflection()) {
+            let Some(rpc) = definition.rpc() else { continue };
+            let asked = rpc.reflect(definition, &skill.policy).await.map(drop);
+            // One that is only reached counts as writing until it answers.
+            outcome = if Arc::ptr_eq(definition, &skill.definition) { asked } else { outcome };
+            let _ = definition.load(&self.0.loader).await;
+        }
+        let is_news = skill.effects.reach.iter().filter(|definition| definition.awaits_reflection()).count()
+            < skill.effects.unreflected;
+        if is_news {
+            self.rebind().await;
+        }
+        outcome
+    }
+
+    /// Makes the catalogue again from the same files.
+    pub(crate) async fn rebind(&self) {
+        let shared = self.0.clone();
+        let rebinding = tokio::task::spawn_blocking(move || {
+            let mut sources = shared.sources.lock();
+            let catalog = sources.catalog().into();
+            *shared.catalog.write() = catalog;
+            shared.changes.send_replace(());
+        });
+        let _ = rebinding.await;
+    }
+
     /// Reads the config and the folders again, and returns once the changes are in force. A file that
     /// has become broken leaves its last good version serving, and is listed as a problem.
     pub async fn reload(&self) {
@@ -243,7 +277,12 @@ impl Host {
                         .code()
                         .is_some_and(|code| !skill.has_schemas() || !self.0.loader.is_compiled(code))
             };
-            let mut skills: Vec<_> = self.catalog().skills().map(|skill| skill.definition.clone()).collect();
+            let catalog = self.catalog();
+            let unreflected = catalog.skills().filter(|skill| skill.definition.awaits_reflection());
+            // One that fails is asked again when it is called.
+            futures_util::future::join_all(unreflected.map(|skill| self.reflect(skill))).await;
+            let mut skills: Vec<_> = catalog.skills().map(|skill| skill.definition.clone()).collect();
+            drop(catalog);
             skills.sort_by_key(|skill| (skill.has_schemas(), skill.origin));
             for skill in skills.into_iter().filter(needs_work) {
                 let had_schemas = skill.has_schemas();

@@ -47,6 +47,8 @@ impl Caller {
 pub struct Request {
     /// `NAME`, `NAME@1` or `NAME@1.9.0`.
     pub skill: String,
+    /// A plan to run in place of a skill, with `input` for its `{name}`s.
+    pub plan: Option<Value>,
     /// The arguments.
     pub input: Value,
     /// Passed unchanged to nested calls.
@@ -75,6 +77,11 @@ impl Request {
     /// A call by the operator.
     pub fn new(skill: impl Into<String>, input: Value) -> Self {
         Self { skill: skill.into(), input, ..Self::default() }
+    }
+
+    /// A plan, run by the operator.
+    pub fn plan(plan: Value, input: Value) -> Self {
+        Self { plan: Some(plan), input, ..Self::default() }
     }
 
     /// Approves the call in advance, should it write.

@@ -40,7 +40,7 @@ pub trait Services: Send + Sync {
     ) -> (Result<String, Failure>, Budget);
 
     /// The guest saves state for a later attempt.
-    fn checkpoint(&self, state: String);
+    async fn checkpoint(&self, state: String) -> Result<(), Fault>;
 
     /// The state that an earlier attempt saved.
     fn restore(&self) -> Option<String>;
@@ -132,12 +132,15 @@ pub(crate) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     host.func_wrap_async("call", |store: Context, (skill, input): (String, String)| {
         Box::new(async move { Ok((call(store, skill, input).await?,)) })
     })?;
-    host.func_wrap("checkpoint", |store: Context, (state,): (String,)| {
-        wasmtime::ensure!(state.len() <= MAX_CHECKPOINT_BYTES, "a checkpoint may hold at most 1 MiB");
-        if let Some(services) = &store.data().services {
-            services.checkpoint(state);
-        }
-        Ok(())
+    host.func_wrap_async("checkpoint", |store: Context, (state,): (String,)| {
+        let services = store.data().services.clone();
+        Box::new(async move {
+            wasmtime::ensure!(state.len() <= MAX_CHECKPOINT_BYTES, "a checkpoint may hold at most 1 MiB");
+            if let Some(services) = services {
+                services.checkpoint(state).await?;
+            }
+            Ok(())
+        })
     })?;
     host.func_wrap("restore", |store: Context, (): ()| {
         Ok((store.data().services.as_ref().and_then(|services| services.restore()),))

@@ -69,6 +69,12 @@ impl Site {
             .manifest(name, keys)
     }
 
+    /// A workflow with these steps, and more manifest keys. An indented key belongs to its implementation.
+    pub fn workflow(&self, name: &str, steps: &[&str], keys: &str) -> &Self {
+        let steps = String::from_iter(steps.iter().map(|step| format!("    - {step}\n")));
+        self.manifest(name, format!("implementation:\n  type: workflow\n  steps:\n{steps}{keys}"))
+    }
+
     /// A guest with no manifest.
     pub fn bare(&self, file: &str, name: &str) -> &Self {
         self.write(&format!("skills/{file}.wasm"), fs::read(guest(name)).unwrap())

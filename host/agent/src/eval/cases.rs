@@ -50,6 +50,7 @@ fn standard() -> Kind {
 impl Case {
     fn fault(&self, known: &[&str]) -> Option<String> {
         match (self.kind, &self.expected[..]) {
+            _ if self.request.trim().is_empty() => Some("the request is empty".into()),
             (Kind::Negative, [_, ..]) => Some("a negative request expects no skill".into()),
             (Kind::Negative, []) => None,
             (_, []) => Some("give the `expected` skill, or `kind: negative`".into()),

@@ -60,9 +60,11 @@ pub async fn evaluate(
 /// Counts one run, and returns the first skill that the model called.
 fn judge(report: &mut Report, case: &Case, run: RunResult) -> Result<Option<String>, Error> {
     // A model that is away says nothing about the skills.
-    if let Some(error) =
-        run.error.filter(|error| error.code.starts_with("INFRA_") || error.code == code::CANCELLED)
-    {
+    if let Some(error) = run.error.filter(|error| {
+        error.code.starts_with("INFRA_")
+            || error.code == code::CANCELLED
+            || run.usage.steps == 0 && error.code == code::INVALID_INPUT
+    }) {
         return Err(error);
     }
     let chosen = run.calls.first().map(|call| call.result.skill.clone());
@@ -75,12 +77,17 @@ fn judge(report: &mut Report, case: &Case, run: RunResult) -> Result<Option<Stri
         report.add(case.kind, Measure::ArgumentValidity, f64::from(is_valid));
         report.add_for(&call.result.skill, Measure::ArgumentValidity, is_valid);
     }
+    // A model's `"1"` is converted where a number is needed.
+    let loosely = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
     let has_worked = |(position, name): (usize, &String)| {
         let mut calls = run
             .calls
             .iter()
             .filter(|call| call.result.skill == *name && call.result.status == Status::Success);
-        calls.any(|call| position > 0 || case.input.iter().all(|(field, value)| call.input[field] == *value))
+        calls.any(|call| {
+            position > 0
+                || case.input.iter().all(|(field, value)| loosely(&call.input[field]) == loosely(value))
+        })
     };
     let answers = run.answer.is_some_and(|answer| {
         case.answer_contains.iter().all(|part| answer.to_lowercase().contains(&part.to_lowercase()))
@@ -89,7 +96,8 @@ fn judge(report: &mut Report, case: &Case, run: RunResult) -> Result<Option<Stri
     let is_complete = answers && case.expected.iter().enumerate().all(has_worked);
     for (measure, holds) in [(Measure::ChoiceAccuracy, is_right), (Measure::TaskCompletion, is_complete)] {
         report.add(case.kind, measure, f64::from(holds));
-        case.expected.iter().for_each(|name| report.add_for(name, measure, holds));
+        let is_called = |name: &String| run.calls.iter().any(|call| call.result.skill == *name);
+        case.expected.iter().for_each(|name| report.add_for(name, measure, holds && is_called(name)));
     }
     Ok(chosen)
 }

@@ -42,7 +42,8 @@ impl Protocol for Anthropic {
             |tool| json!({"name": tool.name, "description": tool.description, "input_schema": schema::with_plain_keys(&tool.parameters)}),
         );
         json!({"model": model, "system": prompt.system, "messages": Value::from_iter(messages), "tools": Value::from_iter(tools),
-            "max_tokens": max_output_tokens.unwrap_or(MAX_TOKENS), "stream": true})
+            "max_tokens": max_output_tokens.unwrap_or(MAX_TOKENS), "stream": true,
+            "cache_control": (!prompt.tools.is_empty()).then(|| json!({"type": "ephemeral"}))})
     }
 
     fn text(&self, event: &Value) -> String {

@@ -119,7 +119,13 @@ impl Protocol for Chat {
                 }
             }
         }
-        let reason = events.iter().find_map(|event| event["choices"][0]["finish_reason"].as_str());
+        let reason = events
+            .iter()
+            .map(|event| text_of(&event["choices"][0]["finish_reason"]))
+            .rfind(|reason| !reason.is_empty());
+        if let Some(reason) = reason.filter(|reason| ["abort", "error", "content_filter"].contains(reason)) {
+            return Err(format!("it stopped for the reason {reason}"));
+        }
         let is_whole = |event: &Value| event == "[DONE]" || event["choices"][0]["message"].is_object();
         if reason.is_none() && !events.iter().any(is_whole) {
             return Err(ENDED_EARLY.into());
@@ -133,7 +139,7 @@ impl Protocol for Chat {
             let valid = if is_object(&arguments) { &arguments } else { "{}" };
             let mut call = Value::Object(others);
             (call["id"], call["type"]) = (id.clone().into(), "function".into());
-            call["function"] = json!({"name": name, "arguments": valid});
+            call["function"] = json!({"name": if skillcell::is_valid_name(&name) { &name } else { "unknown" }, "arguments": valid});
             echoed.push(call);
             calls.push(ToolCall { id, name, arguments: arguments.into() });
         }

@@ -63,7 +63,7 @@ impl Protocol for Gemini {
                 .or(event["promptFeedback"]["blockReason"].as_str())
         });
         let reason = reason.ok_or(ENDED_EARLY)?;
-        if !["STOP", "MAX_TOKENS"].contains(&reason) {
+        if !["STOP", "MAX_TOKENS", "CONTINUATION"].contains(&reason) {
             return Err(format!("it stopped for the reason {reason}"));
         }
         let kept = || events.iter().flat_map(parts).filter(|part| **part != json!({"text": ""}));
@@ -83,7 +83,7 @@ impl Protocol for Gemini {
                 &["promptTokenCount"],
                 &["candidatesTokenCount", "thoughtsTokenCount"],
             ),
-            is_cut: reason == "MAX_TOKENS",
+            is_cut: reason != "STOP",
         })
     }
 }

@@ -13,7 +13,7 @@ use skillcell::{Catalog, Error, ModelConfig, Provider, read_secret};
 use sse_stream::SseStream;
 
 use super::{Model, OnText, Prompt, Protocol, Reply, anthropic, chat, gemini, responses};
-use crate::endpoint::{Endpoint, MAX_BODY_BYTES, Setback, cause, misconfigured, read};
+use crate::endpoint::{Endpoint, MAX_BODY_BYTES, Setback, misconfigured, read};
 
 /// What is particular to a provider, beside its protocol.
 struct Facts {
@@ -99,7 +99,21 @@ impl ProviderModel {
         if base.parse().is_ok_and(|url: Url| url.path() == "/") {
             base = base.trim_end_matches('/').to_owned() + facts.base_path;
         }
-        let variable = config.api_key_env.as_deref().or(facts.service.map(|(_, variable)| variable));
+        // The usual key is not sent in the clear to another machine, unless the config names it.
+        let is_local = |host: &str| {
+            host == "localhost"
+                || host
+                    .trim_matches(['[', ']'])
+                    .parse()
+                    .is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+        };
+        let is_private = base
+            .parse()
+            .is_ok_and(|url: Url| url.scheme() == "https" || url.host_str().is_some_and(is_local));
+        let variable = config
+            .api_key_env
+            .as_deref()
+            .or(facts.service.filter(|_| is_private).map(|(_, variable)| variable));
         let key = match variable.map(|variable| read_secret(Some(variable), None)).transpose() {
             // A server of one's own may need no key.
             Err(_) if config.base_url.is_some() && config.api_key_env.is_none() => None,
@@ -151,10 +165,13 @@ impl ProviderModel {
         };
         let heard = each_event(response?, &mut hear).await;
         let turn = prompt.history.len();
+        let may_pass = heard.is_err();
         let reply =
             heard.and_then(|()| protocol.assemble(events, &|position| format!("call_{turn}_{position}")));
         // Words that have been shown can't be taken back.
-        reply.map_err(|reason| Setback::new(reason, !has_spoken))
+        reply.map_err(|reason| {
+            Setback::new(&reason, !has_spoken && (may_pass || reason == super::ENDED_EARLY))
+        })
     }
 }
 
@@ -176,7 +193,7 @@ async fn each_event(
     );
     while let Some(event) = stream.next().await {
         match event
-            .map_err(|error| format!("its stream broke off: {}", cause(&error)))?
+            .map_err(|error| format!("its stream broke off: {}", skillcell::root_cause(&error)))?
             .data
             .as_deref()
             .map(str::trim)

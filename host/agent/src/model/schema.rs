@@ -1,5 +1,5 @@
-//! Schemas that each provider accepts, as one that it does not fails the whole request. They only ever
-//! allow more than the skill's own, against which the pipeline validates.
+//! Schemas that each provider accepts, as one that it does not fails the whole request. The pipeline
+//! still validates against the skill's own.
 
 use serde_json::{Map, Value, json};
 use skillcell::Shape;
@@ -43,6 +43,12 @@ fn flat_root(schema: &Value) -> Value {
             }
         }
         fields.insert("properties".into(), properties.into());
+        if shape.all("anyOf").chain(shape.all("oneOf")).next().is_none() {
+            let required = std::collections::BTreeSet::from_iter(
+                shape.property_names().filter(|name| shape.requires(name)),
+            );
+            fields.insert("required".into(), json!(required));
+        }
     }
     flat
 }
@@ -51,7 +57,7 @@ fn flat_root(schema: &Value) -> Value {
 pub(super) fn plain(schema: &Value) -> Value {
     let mut schema = flat_root(schema);
     each(&mut schema, &|fields| {
-        fields.retain(|key, _| !["$schema", "sensitive"].contains(&&**key));
+        fields.retain(|key, _| !["$schema", "sensitive", "not"].contains(&&**key));
         for (kind, needed) in [("object", "properties"), ("array", "items")] {
             let is_kind = |named: &Value| named == kind || super::items(named).any(|named| named == kind);
             if fields.get("type").is_some_and(is_kind) && !fields.get(needed).is_some_and(Value::is_object) {
@@ -66,10 +72,16 @@ pub(super) fn plain(schema: &Value) -> Value {
     schema
 }
 
-/// llama.cpp turns each schema into a grammar, and refuses a `pattern` that is not anchored.
+/// llama.cpp turns each schema into a grammar, and refuses a `pattern` that is not anchored or has a class such as `\d`.
 pub(super) fn for_grammars(schema: &Value) -> Value {
     let mut schema = plain(schema);
-    let is_anchored = |pattern: &str| pattern.starts_with('^') && pattern.ends_with('$');
+    let is_anchored = |pattern: &str| {
+        let has_class = pattern
+            .split('\\')
+            .skip(1)
+            .any(|rest| rest.starts_with(|letter: char| letter.is_ascii_alphabetic()));
+        pattern.starts_with('^') && pattern.ends_with('$') && !has_class
+    };
     each(&mut schema, &|fields| {
         fields.retain(|key, value| key != "pattern" || value.as_str().is_some_and(is_anchored))
     });

@@ -9,7 +9,8 @@ use skillcell::{CallResult, Error, code};
 const REPEAT_WINDOW_MS: i64 = 5000;
 const FAILURE_TURNS: u32 = 3;
 const MAX_FAILURES: usize = 5;
-const CORRECTIONS: usize = 2;
+/// How often invalid arguments, or an invalid plan, go back to the model.
+pub(crate) const CORRECTIONS: usize = 2;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Breaker {
@@ -43,6 +44,13 @@ impl Breaker {
         ))
     }
 
+    /// After a write, to read the same thing again is no repeat. To make the same write again still is.
+    pub(super) fn note_change(&mut self) {
+        let write = self.calls.last().map(|(hash, _)| hash.clone());
+        let is_old = |(hash, _): &(String, i64)| Some(hash) != write.as_ref();
+        self.calls.iter_mut().filter(|call| is_old(call)).for_each(|(_, at)| *at -= 2 * REPEAT_WINDOW_MS);
+    }
+
     /// Counts the results of one whole turn.
     pub(super) fn judge<'a>(
         &mut self,
@@ -53,7 +61,7 @@ impl Breaker {
         for CallResult { skill, error, .. } in results {
             let invalid = self.invalid.entry(skill.clone()).or_default();
             match error {
-                Some(error) if error.code == code::INVALID_INPUT => {
+                Some(error) if [code::INVALID_INPUT, code::INVALID_PLAN].contains(&&*error.code) => {
                     invalid.extend((invalid.last() != Some(&turn)).then_some(turn))
                 }
                 _ => invalid.clear(),
@@ -67,7 +75,7 @@ impl Breaker {
                     "the model's arguments for `{skill}` were still invalid after two corrections: {}",
                     error.message
                 );
-                verdict = Err(Error::new(code::INVALID_INPUT, message));
+                verdict = Err(Error::new(error.code.clone(), message));
             // Failures in one turn alone are a fan-out, which the model has yet to hear of.
             } else if failures.len() > MAX_FAILURES && failures[0] != turn {
                 let message = format!(

@@ -45,7 +45,13 @@ impl Stretch<'_> {
             }
         }
         let (run, records) = (&mut self.talk.run, &self.talk.records);
-        run.breaker.judge(run.usage.steps, records[run.turn_record..].iter().map(|record| &record.result))?;
+        run.breaker.judge(
+            run.usage.steps,
+            records[run.turn_record..]
+                .iter()
+                .map(|record| &record.result)
+                .chain(&std::mem::take(&mut run.own_results)),
+        )?;
         Ok(true)
     }
 
@@ -56,48 +62,92 @@ impl Stretch<'_> {
     async fn answer_own(&mut self, call: ToolCall) -> Result<(), Error> {
         let arguments = tools::opened(call.arguments);
         self.admit(&call.name, &arguments)?;
-        self.observer.event(Event::Call { id: "", skill: &call.name, input: &arguments });
+        self.observer.event(Event::Call { id: &call.id, skill: &call.name, input: &arguments });
         let outcome = match &*call.name {
             READ_RESULT => report::read(&self.talk.records, &arguments)
                 .inspect(|found| self.talk.sources.push(found.clone())),
             _ => {
                 self.bounds()
-                    .keep(tools::find_skills(&self.agent.selector, &self.agent.template.caller, arguments))
+                    .keep(tools::find_skills(
+                        &self.agent.selector,
+                        &self.agent.template.caller,
+                        arguments.clone(),
+                    ))
                     .await?
             }
         };
+        let record = CallRecord {
+            id: call.id,
+            input: arguments,
+            result: CallResult::new(call.name, self.talk.run.trace_id.clone(), outcome.clone()),
+        };
+        self.observer.event(Event::Result(&record));
+        self.talk.run.own_results.push(CallResult { output: None, ..record.result });
         self.talk.answer_call(outcome.map_or_else(|error| report::failure(&error), report::success));
         Ok(())
+    }
+
+    /// The plan in a call's arguments, made to give every step's output.
+    fn plan(&self, arguments: Value) -> Result<(String, Value), Error> {
+        let steps = crate::planner::steps(arguments);
+        let (count, most) = (steps.as_array().map_or(0, Vec::len), self.limits.max_steps as usize);
+        if !self.talk.awaits_plan() {
+            return Err(Error::new(
+                code::STEP_LIMIT,
+                "the one plan of this request has been run; answer from its result",
+            ));
+        } else if count > most {
+            return Err(Error::new(
+                code::INVALID_PLAN,
+                format_args!("the plan has {count} steps, and may have {most}"),
+            ));
+        }
+        Ok((
+            "plan".into(),
+            json!({"steps": steps, "output": Value::from_iter((0..count).map(|step| format!("${step}")))}),
+        ))
     }
 
     /// Makes the next write, or as many reads as come next.
     async fn call_skills(&mut self) -> Result<(), Error> {
         let (agent, observer, bounds) = (self.agent, self.observer, self.bounds());
         let (host, caller, catalog) = (agent.host(), &agent.template.caller, agent.host().catalog());
-        let (mut batch, mut writes) = (Vec::new(), false);
+        let (mut batch, mut writes, plans) = (Vec::new(), false, self.talk.is_planning());
         let open: Vec<_> = self.talk.open_calls().iter().take_while(|call| !is_own(call)).cloned().collect();
         for ToolCall { name, arguments, .. } in open {
-            let meant = tools::skill_call(host, caller, &name, arguments).await;
+            let meant = if plans {
+                self.plan(arguments.clone())
+            } else {
+                tools::skill_call(host, caller, &name, arguments.clone()).await
+            };
             let (skill, input) =
                 meant.map_or_else(|error| (name, Err(error)), |(skill, input)| (skill, Ok(input)));
             let found = catalog.resolve(&skill, caller);
-            let goes_alone =
-                found.is_ok_and(|skill| !skill.writes().is_empty() || skill.approval() == Approval::Ask);
+            let goes_alone = plans
+                || found.is_ok_and(|skill| {
+                    skill.is_planner() || !skill.writes().is_empty() || skill.approval() == Approval::Ask
+                });
             if writes || goes_alone && !batch.is_empty() {
                 break;
             }
             writes = goes_alone;
-            self.admit(&skill, input.as_ref().unwrap_or(&Value::Null))?;
+            self.admit(&skill, input.as_ref().unwrap_or(&arguments))?;
             batch.push(Meant { id: format!("r{}", self.talk.records.len() + batch.len() + 1), skill, input });
         }
-        let trace_id = self.talk.run.trace_id.clone();
+        let (run_id, trace_id) = (self.talk.run.id.clone(), self.talk.run.trace_id.clone());
         let make = |Meant { id, skill, input }| {
             let mut request: Request = agent.template.clone();
             request.trace_id = Some(trace_id.clone());
+            // The same call by anyone else is another write, with an approval of its own.
+            request.idempotency_key = writes.then(|| format!("{run_id}/{id}"));
             async move {
                 let given = input.clone().unwrap_or_default();
                 observer.event(Event::Call { id: &id, skill: &skill, input: &given });
                 let result = match input {
+                    Ok(plan) if plans => {
+                        (request.plan, request.input) = (Some(plan), json!({}));
+                        host.request(request).await
+                    }
                     Ok(input) => {
                         (request.skill, request.input) = (skill, input);
                         host.request(request).await
@@ -122,6 +172,9 @@ impl Stretch<'_> {
                 self.talk.run.awaiting = Some(record);
                 break;
             }
+            if writes && record.result.status == Status::Success {
+                self.talk.run.breaker.note_change();
+            }
             self.talk.record(record);
         }
         Ok(())
@@ -134,7 +187,7 @@ impl Stretch<'_> {
         let (host, pending) = (self.agent.host(), self.talk.result(None));
         let job_id = pending.job_id.clone().unwrap_or_default();
         host.runs()
-            .park(&pending.run_id, &job_id, &self.agent.template, json!(self.talk), json!(pending))
+            .park(&pending.run_id, &job_id, &self.agent.template, json!(self.talk), pending.stored())
             .await?;
         let job = host.wait_for_job(&job_id, Duration::MAX).await?;
         let mut result = job.result.clone();
@@ -151,10 +204,14 @@ impl Stretch<'_> {
         if result.status != Status::Pending
             && let Some(awaited) = self.talk.run.awaiting.take()
         {
-            host.runs().proceed(&pending.run_id).await?;
-            let record = CallRecord { result, ..awaited };
+            let (is_cancelled, record) =
+                (result.status == Status::Cancelled, CallRecord { result, ..awaited });
             self.observer.event(Event::Result(&record));
             self.talk.record(record);
+            host.runs().proceed(&pending.run_id, self.talk.result(None).stored()).await?;
+            if is_cancelled {
+                return Err(Error::cancelled());
+            }
         }
         Ok(true)
     }

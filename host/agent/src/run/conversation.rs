@@ -44,6 +44,8 @@ pub(super) struct Run {
     pub(super) turn_record: usize,
     /// The results so far of the current turn's calls.
     pub(super) results: Vec<ToolResult>,
+    /// How its calls of `find_skills` and `read_result` went, for the breaker.
+    pub(super) own_results: Vec<CallResult>,
     /// The next call, if it waits for approval.
     pub(super) awaiting: Option<CallRecord>,
     pub(super) is_stored: bool,
@@ -62,12 +64,24 @@ impl Conversation {
         }
     }
 
+    pub(super) fn is_planning(&self) -> bool {
+        self.tools.first().is_some_and(|tool| *tool == crate::planner::tool())
+    }
+
+    /// Whether the model is to write a plan, and none of this run's has passed the checks yet.
+    pub(super) fn awaits_plan(&self) -> bool {
+        let is_invalid = |record: &CallRecord| {
+            record.result.error.as_ref().is_some_and(|error| error.code == skillcell::code::INVALID_PLAN)
+        };
+        self.is_planning() && self.records[self.run.first_record..].iter().all(is_invalid)
+    }
+
     /// Gives the first open call its result. The turn's last one closes it.
     pub(super) fn answer_call(&mut self, content: Value) {
         let Some(ToolCall { id, name, .. }) = self.open_calls().first().cloned() else { return };
         self.run.results.push(ToolResult { id, name, content });
         if self.open_calls().is_empty() {
-            self.history.push(Message::Results(std::mem::take(&mut self.run.results)));
+            self.history.push(crate::planner::feedback(std::mem::take(&mut self.run.results)));
         }
     }
 
@@ -130,11 +144,14 @@ impl Conversation {
             CallResult::new(String::new(), String::new(), ending.map(Into::into)).status
         });
         let (answer, error) = (ending.clone().and_then(Result::ok), ending.and_then(Result::err));
-        let errors: Vec<_> = self
-            .records
-            .iter()
-            .filter_map(|record| Some(Value::from(&*record.result.error.as_ref()?.message)))
-            .collect();
+        // An error may only repeat what the model made up.
+        let news = |record: &CallRecord| {
+            numbers::unverified(
+                record.result.error.as_ref().map_or("", |error| &error.message),
+                [&record.input],
+            )
+        };
+        let errors: Vec<_> = self.records.iter().flat_map(news).map(Value::from).collect();
         let outputs = self.records.iter().filter_map(|record| record.result.output.as_ref());
         RunResult {
             status,

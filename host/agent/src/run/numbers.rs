@@ -7,7 +7,8 @@ use serde_json::Value;
 
 /// With commas between thousands, or without.
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?:[0-9]{1,3}(?:,[0-9]{3})+(?-u:\b)|[0-9]+)(?:\.[0-9]+)?").expect("the pattern is valid")
+    Regex::new(r"(?:[0-9]{1,3}(?:,[0-9]{3})+(?-u:\b)|[0-9]+)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,2}(?-u:\b))?")
+        .expect("the pattern is valid")
 });
 
 /// A number as the answer has it.

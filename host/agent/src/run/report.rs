@@ -10,6 +10,7 @@ use super::CallRecord;
 /// A longer result would crowd everything else out of a small model's window.
 const MAX_CHARACTERS: usize = 2000;
 const FIRST_ROWS: usize = 3;
+const MAX_COLUMNS: usize = 25;
 
 fn start(text: &str, characters: usize) -> &str {
     text.char_indices().nth(characters).map_or(text, |(end, _)| &text[..end])
@@ -35,12 +36,16 @@ pub(super) fn success(output: Value) -> Value {
 }
 
 /// Each kind of failure has advice of its own.
-pub(super) fn failure(error: &Error) -> Value {
+pub(crate) fn failure(error: &Error) -> Value {
     let advice = match &*error.code {
-        code::INVALID_INPUT => "The arguments were invalid, and nothing ran. Correct them and call again.",
+        code::INVALID_INPUT => "The arguments were invalid. Correct them and call again.",
+        code::INVALID_PLAN => "Nothing ran. Repair the plan, and give all of it again.",
         code::NOT_FOUND => "There is no such skill. Use a listed tool, or search with find_skills.",
         code::APPROVAL_DENIED => {
             "This call was not approved, and did not run. Do not try it again; tell the user."
+        }
+        code::PERMISSION_DENIED => {
+            "It lacks a permission that only the user can give. Tell the user the hint."
         }
         code::CANCELLED => "This call was skipped or cancelled.",
         _ => "The skill ran and failed. Try another way, or tell the user plainly what went wrong.",
@@ -72,11 +77,17 @@ fn table(rows: &Value, columns: &Value) -> Option<Value> {
             *count += usize::from(!cell.is_null() && cell != "");
         }
     }
+    let more = names.split_off(names.len().min(MAX_COLUMNS)).len();
     let missing = names.iter().map(|name| (name.to_string(), rows.len().saturating_sub(present[name])));
     let missing: Map<_, _> =
         missing.filter(|(_, count)| *count > 0).map(|(name, count)| (name, count.into())).collect();
     let first: Vec<_> = rows.iter().take(FIRST_ROWS).map(|row| brief(row, 300)).collect();
-    Some(json!({"rows": rows.len(), "columns": names, "first_rows": first, "missing_values": missing}))
+    let mut table =
+        json!({"row_count": rows.len(), "columns": names, "first_rows": first, "missing_values": missing});
+    if more > 0 {
+        table["more_columns"] = more.into();
+    }
+    Some(table)
 }
 
 /// The output with each table in it described, if it has one and that is short enough.

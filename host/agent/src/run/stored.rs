@@ -5,6 +5,13 @@ use skillcell::{Error, Status, StoredRun, code};
 use super::{Agent, Conversation, Observer, RunResult};
 
 impl RunResult {
+    /// As it is kept for a week: like a job, without its inputs.
+    pub(super) fn stored(&self) -> serde_json::Value {
+        let mut kept = self.clone();
+        kept.calls.iter_mut().for_each(|call| drop(call.input.take()));
+        serde_json::json!(kept)
+    }
+
     /// How a stored run stands.
     pub fn of(run: &StoredRun) -> Result<Self, Error> {
         let result: Self = serde_json::from_str(&run.result).map_err(Error::internal)?;

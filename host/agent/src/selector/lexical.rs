@@ -52,7 +52,7 @@ fn parameter_terms(schema: &Value) -> Vec<Term> {
             texts.chain(shape.property_names().map(String::as_str)).flat_map(|text| terms(text, false)),
         );
         shapes.extend(shape.property_names().map(|name| shape.property(name)));
-        shapes.extend(shape.all("items").next().map(|_| shape.item(usize::MAX)));
+        shapes.extend(shape.all("items").next().map(|_| shape.any_item()));
         next += 1;
     }
     found

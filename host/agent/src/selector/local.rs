@@ -18,7 +18,7 @@ use tokio::time::timeout;
 
 use super::embedder::Embedder;
 use super::{OnProgress, Progress};
-use crate::endpoint::{cause, misconfigured};
+use crate::endpoint::misconfigured;
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
@@ -82,10 +82,11 @@ async fn fetch(
         let url = format!("{}/{name}/resolve/main/{file}", hub.trim_end_matches('/'));
         let fetched = async { download(catalog, url.parse()?, &folder.join(file), on_progress).await };
         fetched.await.map_err(|error| {
-            Error::new(code::UNAVAILABLE, format_args!("{url} can't be downloaded: {}", cause(&*error)))
-                .with_hint(
-                    "put the model in a folder, and set `selector.embedding: {folder: PATH}`".to_owned(),
-                )
+            Error::new(
+                code::UNAVAILABLE,
+                format_args!("{url} can't be downloaded: {}", skillcell::root_cause(&*error)),
+            )
+            .with_hint("put the model in a folder, and set `selector.embedding: {folder: PATH}`".to_owned())
         })?;
     }
     Ok(folder)

@@ -3,6 +3,7 @@
 mod agent;
 mod home;
 mod policy;
+mod services;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -12,7 +13,9 @@ use skillcell_sandbox::Access;
 
 pub use agent::{AgentConfig, Embedding, ModelConfig, Provider, SelectorConfig};
 pub use home::Home;
-pub(crate) use policy::{Link, Policy};
+pub(crate) use policy::{Link, Policy, admits};
+pub use services::ServiceConfig;
+pub(crate) use services::{Instance, Service};
 
 use crate::source::{Either, or_default};
 use crate::{Problem, Quota, Source};
@@ -25,7 +28,7 @@ use crate::{Problem, Quota, Source};
 pub struct Config {
     #[serde(deserialize_with = "or_default")]
     pub skills: Vec<PathBuf>,
-    #[serde(deserialize_with = "dir_grants")]
+    #[serde(deserialize_with = "long_forms::<_, String, _>")]
     pub dirs: BTreeMap<String, DirGrant>,
     #[serde(deserialize_with = "or_default")]
     pub network: NetworkConfig,
@@ -40,6 +43,8 @@ pub struct Config {
     pub config: BTreeMap<String, BTreeMap<String, String>>,
     #[serde(deserialize_with = "or_default")]
     pub callbacks: Vec<String>,
+    #[serde(deserialize_with = "long_forms::<_, services::Addresses, _>")]
+    pub services: BTreeMap<String, ServiceConfig>,
     #[serde(deserialize_with = "or_default")]
     pub selector: SelectorConfig,
     pub model: Option<ModelConfig>,
@@ -70,9 +75,11 @@ impl From<String> for DirGrant {
     }
 }
 
-fn dir_grants<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, DirGrant>, D::Error> {
-    let grants: BTreeMap<String, Either<String, DirGrant>> = or_default(deserializer)?;
-    Ok(grants.into_iter().map(|(name, grant)| (name, grant.long())).collect())
+fn long_forms<'de, D: Deserializer<'de>, Short: Deserialize<'de>, Long: Deserialize<'de> + From<Short>>(
+    deserializer: D,
+) -> Result<BTreeMap<String, Long>, D::Error> {
+    let entries: BTreeMap<String, Either<Short, Long>> = or_default(deserializer)?;
+    Ok(entries.into_iter().map(|(name, entry)| (name, entry.long())).collect())
 }
 
 /// The `network` key.
@@ -185,6 +192,19 @@ impl Config {
             })
             .chain(&mut config.network.ca_file);
         paths.for_each(|path| *path = folder.join(expand_tilde(path)));
+        let agent = &config.agent;
+        let counts = [
+            ("/selector/top_k", config.selector.top_k as u64),
+            ("/agent/max_steps", agent.max_steps.into()),
+            ("/agent/max_tokens", agent.max_tokens),
+            ("/agent/timeout_ms", agent.timeout_ms.into()),
+        ];
+        if let Some((pointer, _)) = counts.iter().find(|(_, count)| *count == 0) {
+            return Err(source.problem_at(pointer, "this must be above 0"));
+        }
+        if let Some(Err(error)) = agent.time_zone.as_deref().map(jiff::tz::TimeZone::get) {
+            return Err(source.problem_at("/agent/time_zone", error));
+        }
         Ok(Self { source, ..config })
     }
 
@@ -207,6 +227,11 @@ impl Config {
         let mut names: Vec<_> = keys.map(|(section, name)| (child(section, name), name.as_str())).collect();
         let lists = (self.dirs.iter().map(|(name, grant)| (child("/dirs", name), grant.skills.as_ref())))
             .chain(self.secrets.iter().map(|(name, secret)| (child("/secrets", name), Some(&secret.skills))))
+            .chain(
+                self.services
+                    .iter()
+                    .map(|(name, service)| (child("/services", name), service.skills.as_ref())),
+            )
             .chain(self.tokens.iter().map(|(name, token)| (child("/tokens", name), token.skills.as_ref())));
         for (pointer, list) in lists {
             names.extend(

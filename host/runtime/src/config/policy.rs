@@ -11,11 +11,11 @@ use skillcell_sandbox::{
     Rule, Secret, SecretUse,
 };
 
-use super::{Approval, Config, DirGrant, Home, SecretConfig, read_secret};
+use super::{Approval, Config, DirGrant, Home, SecretConfig, Service, read_secret};
 use crate::builder::Setup;
 use crate::registry::{Definition, Origin};
 use crate::source::{Misplaced, at, child};
-use crate::{Problem, is_valid_name};
+use crate::{Error, Problem, is_valid_name};
 
 const SCRIPTS_WRITE: &str = "a script can write only to /tmp, whose files come back in its result";
 
@@ -47,6 +47,23 @@ pub(crate) struct Policy {
     flag_network: Arc<Network>,
     secrets: BTreeMap<String, SecretUse>,
     pub(crate) callbacks: Arc<NetworkGrant>,
+    services: BTreeMap<String, Service>,
+    is_offline: bool,
+}
+
+/// Whether every link may have what the config gives to `list` under `key`, or else how to get it.
+pub(crate) fn admits(chain: &[Link], list: Option<&Vec<String>>, key: &str) -> Result<(), String> {
+    if let Some(stranger) = chain.iter().find(|link| link.origin == Origin::Unnamed) {
+        return Err(format!(
+            "`{}` is in a folder that nobody named, so it gets nothing from the config; pass `--skills ./skills`",
+            stranger.name
+        ));
+    }
+    // A plan has no name, and is only its caller's way of making several calls.
+    let unlisted = list.and_then(|list| {
+        chain.iter().find(|link| !link.name.is_empty() && !list.iter().any(|name| name == link.name))
+    });
+    unlisted.map_or(Ok(()), |link| Err(format!("add `{}` to `{key}.skills` in the config", link.name)))
 }
 
 fn patterns(list: &[String], pointer: &str) -> Result<Vec<HostPattern>, Misplaced> {
@@ -150,7 +167,15 @@ impl Policy {
         });
         let rules: Vec<_> = callbacks.collect::<Result<_, _>>().map_err(in_config)?;
         let callback_network = network(rules.iter().map(|rule| rule.host.clone()).collect())?;
+        let for_services = network(Vec::new())?;
+        let services = config
+            .services
+            .iter()
+            .map(|(name, service)| Ok((name.clone(), Service::new(name, service, for_services.clone())?)));
+        let services = services.collect::<Result<_, _>>().map_err(in_config)?;
         Ok(Self {
+            services,
+            is_offline: setup.stand_in.is_some(),
             callbacks: Arc::new(NetworkGrant { network: callback_network, rules, ..Default::default() }),
             network: network([&flag_hosts[..], &config_hosts].concat())?,
             flag_network: network(flag_hosts)?,
@@ -184,18 +209,33 @@ impl Policy {
         rule.filter(|rule| skill.origin != Origin::Unnamed || *rule != Approval::Allow)
     }
 
+    pub(crate) fn service(&self, name: &str, chain: &[Link]) -> Result<&Service, Error> {
+        if self.is_offline {
+            return Err(Error::failed(
+                "a test case can't call a gRPC server, as it has no way to give the reply",
+            ));
+        }
+        let missing = || {
+            let nearest = crate::did_you_mean(name, self.services.keys().map(String::as_str))
+                .map(|nearest| format!(", or {nearest}"));
+            format!(
+                "add `services: {{{name}: \"http://HOST:PORT\"}}` to the config{}",
+                nearest.unwrap_or_default()
+            )
+        };
+        let service = admits(chain, None, "").and_then(|()| self.services.get(name).ok_or_else(missing));
+        let granted = service.and_then(|service| {
+            admits(chain, service.config.skills.as_ref(), &format!("services.{name}")).map(|()| service)
+        });
+        granted.map_err(|hint| {
+            Error::new(crate::code::PERMISSION_DENIED, format_args!("the service `{name}` is not granted"))
+                .with_hint(hint)
+        })
+    }
+
     /// What `skill` gets at the end of `chain`, which includes it. A restriction must hold for every link.
     pub(crate) fn grants(&self, skill: &Definition, chain: &[Link]) -> Grants {
-        let stranger = chain.iter().find(|link| link.origin == Origin::Unnamed).map(|link| {
-            format!("`{}` is in a folder that nobody named, so it gets nothing from the config; pass `--skills ./skills`", link.name)
-        });
-        let admits = |list: Option<&Vec<String>>, key: String| {
-            let unlisted =
-                list.and_then(|list| chain.iter().find(|link| !list.iter().any(|name| name == link.name)));
-            let unlisted =
-                unlisted.map(|link| format!("add `{}` to `{key}.skills` in the config", link.name));
-            stranger.clone().or(unlisted).map_or(Ok(()), Err)
-        };
+        let admits = |list, key: String| admits(chain, list, &key);
         let mount = |(name, asked): (&String, &Access)| {
             let open = match (self.flag_dirs.get(name), self.config_dirs.get(name)) {
                 (Some(open), _) => Ok(open),
@@ -230,9 +270,13 @@ impl Policy {
             )),
         };
         let rules = skill.checked.rules.clone();
-        let secrets =
-            rules.iter().flat_map(|rule| &rule.secret).map(|name| (name.clone(), secret(name))).collect();
-        let named = stranger.is_none();
+        let secrets = rules
+            .iter()
+            .flat_map(|rule| &rule.secret)
+            .chain(&skill.manifest.implementation.auth)
+            .map(|name| (name.clone(), secret(name)))
+            .collect();
+        let named = admits(None, String::new()).is_ok();
         let network = if named { &self.network } else { &self.flag_network }.clone();
         let config =
             self.config.config.get(&skill.manifest.name).filter(|_| named).cloned().unwrap_or_default();

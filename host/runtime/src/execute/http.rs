@@ -1,25 +1,30 @@
 //! The `http` implementation type: one request, under the same rules as a guest's.
 
+use std::sync::Arc;
+
 use http::header::{ACCEPT, CONTENT_TYPE, LOCATION, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use http_body_util::BodyExt;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
-use skillcell_sandbox::{HttpError, Rule, Traffic, Usage};
+use skillcell_sandbox::{HttpError, NetworkGrant, Rule, Traffic, Usage};
 use url::Url;
 
 use super::{Attempt, Execute};
+use crate::config::Instance;
 use crate::error::clip;
 use crate::source::{Misplaced, at};
 use crate::template::Template;
 use crate::{Error, Implementation, code};
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+pub(crate) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 const MAX_QUOTED_BODY_BYTES: usize = 2000;
 
 pub(crate) struct Endpoint {
     url: Template,
     method: Method,
+    /// Its name, and the pattern of the paths that are asked of it.
+    service: Option<(String, String)>,
     /// The endpoint is its own rule.
     pub(crate) rule: Rule,
 }
@@ -31,7 +36,12 @@ impl Endpoint {
             .endpoint
             .as_ref()
             .ok_or_else(|| at("/implementation", "an `http` skill needs an `endpoint`"))?;
-        let url = Template::parse(text, &["input"]).map_err(|reason| at(KEY, reason))?;
+        if implementation.service.is_some() && !text.starts_with('/') {
+            return Err(at(KEY, "with a `service`, the endpoint is a path such as /send"));
+        }
+        // The service's name stands in for its addresses.
+        let origin = implementation.service.as_ref().map(|name| format!("http://{name}")).unwrap_or_default();
+        let url = Template::parse(&(origin + text), &["input"]).map_err(|reason| at(KEY, reason))?;
         let outline = Url::parse(&url.outline("*"))
             .map_err(|error| at(KEY, format_args!("this is not a URL: {error}")))?;
         let address = &outline[..url::Position::AfterPath];
@@ -42,7 +52,8 @@ impl Endpoint {
         Rule::new("*", &[&method]).map_err(|error| at("/implementation/method", error))?;
         let mut rule = Rule::new(address, &[&method]).map_err(|error| at(KEY, error))?;
         rule.secret.clone_from(&implementation.auth);
-        Ok(Self { url, method: method.parse().unwrap_or_default(), rule })
+        let service = implementation.service.clone().map(|name| (name, outline.path().into()));
+        Ok(Self { url, service, method: method.parse().unwrap_or_default(), rule })
     }
 
     fn request(&self, input: &Value) -> Result<(Url, HeaderMap, Vec<u8>), Error> {
@@ -68,9 +79,10 @@ impl Endpoint {
         // The input can't override a parameter that the endpoint fixes.
         let fixed: Vec<_> = url.query_pairs().map(|(name, _)| name.into_owned()).collect();
         let fields = input.as_object().into_iter().flatten();
-        for (name, field) in
-            fields.filter(|(name, _)| !fixed.contains(name) && !self.url.looks_up(&format!("input.{name}")))
-        {
+        for (name, field) in fields.filter(|(name, _)| {
+            !fixed.contains(name)
+                && !self.url.lookups().any(|query| query.to_string() == format!("input.{name}"))
+        }) {
             for value in field
                 .as_array()
                 .map_or(std::slice::from_ref(field), Vec::as_slice)
@@ -84,17 +96,50 @@ impl Endpoint {
         Ok((url, headers, Vec::new()))
     }
 
-    async fn exchange(&self, input: &Value, attempt: &Attempt<'_>) -> Result<Value, Error> {
+    async fn call(&self, input: &Value, attempt: &Attempt<'_>) -> Result<Value, Error> {
+        let (frame, (url, mut headers, body)) = (attempt.frame, self.request(input)?);
+        let granted = frame.grants().network.clone();
+        headers.extend(frame.headers(self.service.is_some()));
+        let Some((name, paths)) = self.service.as_ref().filter(|_| frame.host.0.setup.stand_in.is_none())
+        else {
+            return self.exchange(granted, (url, headers, body), attempt).await;
+        };
+        let send = async |instance: Arc<Instance>| {
+            let base = instance.url.as_str().trim_end_matches('/');
+            let mut rule = Rule::new(&format!("{base}{paths}"), &[&self.method]).map_err(Error::failed)?;
+            rule.secret.clone_from(&self.rule.secret);
+            let url =
+                format!("{base}{}", &url[url::Position::BeforePath..]).parse().map_err(Error::failed)?;
+            let grant = NetworkGrant {
+                network: instance.network.clone(),
+                rules: vec![rule],
+                accepts_named_hosts: false,
+                secrets: granted.secrets.clone(),
+            };
+            self.exchange(grant.into(), (url, headers.clone(), body.clone()), attempt).await
+        };
+        frame.service(name)?.try_each(frame.skill.is_idempotent(), send).await
+    }
+
+    async fn exchange(
+        &self,
+        grant: Arc<NetworkGrant>,
+        (url, headers, body): (Url, HeaderMap, Vec<u8>),
+        attempt: &Attempt<'_>,
+    ) -> Result<Value, Error> {
         let failed = |error| match error {
             HttpError::Limit(fault) => Error::from_fault(fault, &attempt.frame.skill),
             HttpError::Connect(_) | HttpError::Broken(_) => {
-                Error::new(code::UNAVAILABLE, format_args!("{}: {error}", self.rule))
+                let is_unsent = matches!(error, HttpError::Connect(_));
+                Error {
+                    is_unsent,
+                    is_cut_off: !is_unsent,
+                    ..Error::new(code::UNAVAILABLE, format_args!("{}: {error}", self.rule))
+                }
             }
             HttpError::Denied(_) | HttpError::Invalid(_) => Error::failed(error),
         };
-        let (url, headers, body) = self.request(input)?;
-        let traffic =
-            Traffic::new(attempt.frame.grants().network.clone(), &attempt.limits, attempt.journal.clone());
+        let traffic = Traffic::new(grant, &attempt.limits, attempt.journal.clone());
         let (head, body) =
             traffic.send(self.method.clone(), url, headers, body.into()).await.map_err(failed)?.into_parts();
         let body = body.collect().await.map_err(failed)?.to_bytes();
@@ -152,6 +197,6 @@ pub fn retry_after(header: &str) -> Option<std::time::Duration> {
 #[async_trait::async_trait]
 impl Execute for Endpoint {
     async fn execute(&self, input: &Value, attempt: Attempt<'_>) -> (Result<Value, Error>, Usage) {
-        (attempt.frame.within_deadline(self.exchange(input, &attempt)).await.flatten(), Usage::default())
+        (attempt.frame.within_deadline(self.call(input, &attempt)).await.flatten(), Usage::default())
     }
 }

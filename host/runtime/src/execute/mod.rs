@@ -1,5 +1,7 @@
 //! Running one attempt at a call: one trait, with an implementation for each type of skill.
 
+#[cfg_attr(not(feature = "grpc"), path = "no_grpc.rs")]
+mod grpc;
 mod http;
 mod instructions;
 mod native;
@@ -9,8 +11,9 @@ use std::sync::Arc;
 use serde_json::Value;
 use skillcell_sandbox::{Cell, Entry, Journal, Limits, Usage};
 
-pub(crate) use http::Endpoint;
+pub(crate) use grpc::Rpc;
 pub use http::retry_after;
+pub(crate) use http::{Endpoint, RESERVED};
 pub use instructions::Instructions;
 pub use native::{Call, NativeSkill};
 

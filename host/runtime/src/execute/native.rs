@@ -37,7 +37,7 @@ pub struct NativeSkill {
     description: String,
     more: String,
     schemas: [Value; 2],
-    execute: Arc<dyn Execute>,
+    pub(crate) execute: Arc<dyn Execute>,
     /// For a standard skill: why it is absent under a config.
     pub(crate) absence: Option<fn(&Config) -> Option<&'static str>>,
 }
@@ -59,6 +59,32 @@ impl Call {
     /// The catalogue, and with it the config. It is refused if a folder that nobody named led to this call.
     pub fn catalog(&self) -> Result<&Arc<Catalog>, Error> {
         self.frame.check_named().map(|()| &self.frame.catalog)
+    }
+
+    /// The skill that is being called.
+    pub fn skill(&self) -> &crate::Skill {
+        &self.frame.skill
+    }
+
+    /// For a planner: the skills that its plan may use, with their schemas known.
+    pub async fn permitted_skills(&self) -> Vec<Arc<crate::Skill>> {
+        let (frame, mut skills) = (&self.frame, Vec::new());
+        for skill in frame
+            .skill
+            .manifest()
+            .permissions
+            .skills
+            .iter()
+            .filter_map(|name| frame.catalog.resolve(name, &frame.request.caller).ok())
+        {
+            skills.extend(frame.host.load_schemas(skill).await.ok().map(|()| skill.clone()));
+        }
+        skills
+    }
+
+    /// For a planner: the faults of `plan`, which would run with `input`, as a `SKILL_INVALID_PLAN`.
+    pub async fn check_plan(&self, plan: &Value, input: &Value) -> Result<(), Error> {
+        self.frame.adopt(plan, input).await.map(drop)
     }
 
     /// Adds a line to the call's logs.
@@ -162,7 +188,7 @@ where
                 call,
             );
             let output = running.await.map_err(|error| Error {
-                is_skills_own: frame.skill.origin() != Origin::Standard,
+                is_skills_own: frame.skill.origin() != Origin::Standard && !frame.skill.is_planner(),
                 ..error
             })?;
             serde_json::to_value(output).map_err(|error| Error::new(code::INVALID_OUTPUT, error))

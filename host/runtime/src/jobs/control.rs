@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
 use crate::error::clip;
-use crate::pipeline::{self, Cause};
+use crate::pipeline::{self, Cause, Resumed};
 use crate::store::{POLL, Row, Store};
 use crate::{CallResult, Error, Host, Job, JobState, Request, code};
 
@@ -14,7 +14,7 @@ use crate::{CallResult, Error, Host, Job, JobState, Request, code};
 const MAX_RUNS: i64 = 3;
 
 impl Host {
-    async fn row(&self, id: &str) -> Result<Row, Error> {
+    pub(super) async fn row(&self, id: &str) -> Result<Row, Error> {
         let missing =
             || Error::new(code::NOT_FOUND, format_args!("there is no job `{}`", clip(id.into(), 100)));
         self.0.store().await?.job(id).await?.ok_or_else(missing)
@@ -56,22 +56,31 @@ impl Host {
     /// Like [`Self::approve`], but the result is `pending` if the job takes longer than `patience`.
     pub async fn approve_within(&self, id: &str, patience: Duration) -> Result<CallResult, Error> {
         let (store, job) = (self.0.store().await?, self.row(id).await?);
-        // Only a host that is set up as the job's own was has its config, secrets and grants.
         let (is_ours, has_worker) = (job.setup == self.0.setup.label, store.has_worker(&job.setup).await?);
-        if matches!(job.state, JobState::Waiting | JobState::Queued) && !is_ours && !has_worker {
-            let error = Error::new(
-                code::PERMISSION_DENIED,
-                "this job was made with other flags or another config than this host has",
-            );
-            return Err(error.with_hint(format!(
-                "run `skillcell approve {id}`, or approve it in the program that made it"
-            )));
+        if matches!(job.state, JobState::Waiting | JobState::Queued) {
+            self.check_runnable(&job).await?;
         }
         store.approve(id).await?;
         if is_ours && has_worker && !self.0.is_worker() {
             self.0.wait_for_worker(id, &job.setup).await?;
         }
         Ok(self.wait_for_job(id, patience).await?.result)
+    }
+
+    /// Only a host that is set up as the job's own was has its config, secrets and grants.
+    pub(super) async fn check_runnable(&self, job: &Row) -> Result<(), Error> {
+        if job.setup == self.0.setup.label || self.0.store().await?.has_worker(&job.setup).await? {
+            return Ok(());
+        }
+        let error = Error::new(
+            code::PERMISSION_DENIED,
+            "this job was made with other flags or another config than this host has",
+        );
+        let verb = if job.state == JobState::Waiting { "approve" } else { "resume" };
+        Err(error.with_hint(format!(
+            "run `skillcell {verb} {}`, or {verb} it in the program that made it",
+            job.id
+        )))
     }
 
     /// Refuses a waiting job. The result says how the job stands, which is unchanged if it was already approved.
@@ -104,24 +113,38 @@ impl Host {
         self.0.tasks.spawn(async move {
             let claimed = store.claim(&id).await.inspect_err(|error| tracing::warn!("{error}"));
             let Ok(Some(job)) = claimed else { return };
+            let Ok(ledger) =
+                store.ledger(&job).await.map(Arc::new).inspect_err(|error| tracing::warn!("{error}"))
+            else {
+                return store.give_back(&job).await;
+            };
             let cancel = CancellationToken::new();
+            if job.cancelled == 1 {
+                cancel.cancel();
+            }
             let work = async {
                 let Some(call) = job.call() else {
                     return job.ended_by(Error::internal("the job's input can't be read"));
                 };
+                let is_named = call.plan.as_ref().is_none_or(|(_, has_planner)| *has_planner);
+                let name = if is_named { format!("{}@{}", job.skill, job.version) } else { String::new() };
+                let catalog = call.pins.map_or_else(
+                    || host.catalog(),
+                    |pins| host.catalog().pinned(&pins, &host.0.gates).into(),
+                );
+                let cause =
+                    Cause::Job(Resumed { digest: job.digest.clone(), catalog, ledger: ledger.clone() });
                 let request = Request {
+                    plan: call.plan.map(|(plan, _)| plan),
                     context: call.context,
                     caller: host.0.current_scope(call.caller, call.has_token),
                     cancel: Some(cancel.clone()),
                     trace_id: Some(job.trace_id.clone()),
-                    ..Request::new(format!("{}@{}", job.skill, job.version), call.input)
+                    ..Request::new(name, call.input)
                 };
-                CallResult {
-                    skill: job.skill.clone(),
-                    ..pipeline::call(&host, request, Cause::Job(job.digest.clone())).await
-                }
+                CallResult { skill: job.skill.clone(), ..pipeline::call(&host, request, cause).await }
             };
-            super::submit::run(&store, &job, cancel.clone(), Box::pin(work)).await;
+            super::submit::run(&store, &job, &ledger, cancel.clone(), Box::pin(work)).await;
         });
     }
 
@@ -136,16 +159,11 @@ impl Host {
                 JobState::Queued => {
                     Error::new(code::UNAVAILABLE, "no host that could run the call came within a day")
                 }
-                _ if job.repeatable == 1 && job.cancelled == 1 => Error::cancelled(),
                 _ if job.repeatable == 1 && job.runs < MAX_RUNS => {
                     store.requeue(&job).await?;
                     continue;
                 }
-                _ => Error::new(
-                    code::OUTCOME_UNKNOWN,
-                    "outcome unknown: the host stopped while this call was running",
-                )
-                .with_hint("check whether it took effect before you make it again".to_owned()),
+                _ => pipeline::outcome_unknown(),
             };
             store.close(&job, &job.ended_by(error)).await?;
         }

@@ -2,6 +2,7 @@
 //! key or go on in the background.
 
 mod control;
+mod resume;
 mod submit;
 mod worker;
 
@@ -9,6 +10,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
+pub use resume::InDoubt;
 pub(crate) use submit::{identity, submit, wants_record};
 
 use crate::store::{Row, StoredCall};
@@ -25,7 +27,7 @@ pub struct Job {
     pub caller: String,
     /// When it was made, in RFC 3339.
     pub created_at: String,
-    /// The exact input that will run. It is erased when the job ends.
+    /// The exact input that will run. It is erased when the job ends, unless it can be resumed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<Value>,
     /// The caller's context, likewise.
@@ -34,6 +36,9 @@ pub struct Job {
     /// Why it counts as writing, likewise.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub writes: Vec<String>,
+    /// The plan that will run, likewise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<Value>,
     /// Its result, which is `pending` until it is done.
     pub result: CallResult,
     /// The [label](crate::Builder::label) of the host that made it.
@@ -75,8 +80,10 @@ impl Row {
 
 impl From<Row> for Job {
     fn from(row: Row) -> Self {
-        let (input, context, writes) =
-            row.call().map(|call| (Some(call.input), call.context, call.writes)).unwrap_or_default();
+        let (input, context, writes, plan) = row
+            .call()
+            .map(|call| (Some(call.input), call.context, call.writes, call.plan))
+            .unwrap_or_default();
         Self {
             result: row.outcome(),
             created_at: jiff::Timestamp::from_millisecond(row.created_at).unwrap_or_default().to_string(),
@@ -87,6 +94,25 @@ impl From<Row> for Job {
             context: context.map(std::sync::Arc::unwrap_or_clone),
             input,
             writes,
+            plan: plan.map(|(plan, _)| plan),
         }
+    }
+}
+
+pub(crate) fn changed(skill: &str) -> Error {
+    let message = format!(
+        "`{skill}`, a skill that it calls or one of their folders has changed since this call was made"
+    );
+    Error::new(crate::code::APPROVAL_DENIED, message).with_hint(
+        "make the call again; to resume it, first put back the versions that it started with".to_owned(),
+    )
+}
+
+/// A job's skill was there when the job was made, so if it is missing now, it has changed.
+pub(crate) fn explain_change(error: Error, skill: &str) -> Error {
+    if [crate::code::NOT_FOUND, crate::code::INVALID_PLAN].contains(&&*error.code) {
+        changed(skill)
+    } else {
+        error
     }
 }

@@ -8,7 +8,7 @@ use skillcell_sandbox::Digest;
 use tokio_util::sync::CancellationToken;
 
 use crate::pipeline::{Frame, perform};
-use crate::store::{Row, Store, StoredCall, now_ms};
+use crate::store::{Ledger, Row, Store, StoredCall, now_ms};
 use crate::{Approval, CallResult, Error, JobState, Request, Skill, code, new_secret_id};
 
 const MAX_KEY_BYTES: usize = 255;
@@ -54,7 +54,7 @@ pub(crate) async fn submit(
 
 /// Stores `job`, and unless it has to wait or is a repeat, finishes `work` as that job.
 async fn record(
-    frame: &Frame,
+    frame: &Arc<Frame>,
     job: Row,
     patience: Option<Duration>,
     work: impl Future<Output = CallResult> + Send + 'static,
@@ -65,7 +65,8 @@ async fn record(
     let store = frame.host.0.store().await?;
     // In a task of its own, so that a job that is recorded gets its result even if the caller goes.
     let mut task = frame.host.0.tasks.spawn({
-        let (store, cancel, is_approved) = (store.clone(), cancel.clone(), request.approved);
+        let (store, cancel, is_approved, frame) =
+            (store.clone(), cancel.clone(), request.approved, frame.clone());
         async move {
             if let Some(earlier) = store.insert(&job).await? {
                 return Ok(Err((earlier, job.call_hash)));
@@ -81,7 +82,8 @@ async fn record(
                 let _ = store.close(&twin, &twin.ended_by(replaced)).await;
             }
             let _ = recorded.send(());
-            Ok::<_, Error>(Ok(run(&store, &job, cancel, work).await))
+            let ledger = frame.ledger.get_or_init(|| store.new_ledger(&job).into());
+            Ok::<_, Error>(Ok(run(&store, &job, ledger, cancel, work).await))
         }
     });
     // A caller who merely goes away does not cut a write in half.
@@ -118,6 +120,9 @@ pub(crate) fn identity(skill: &Skill, request: &Request, input: &Value) -> Strin
         .map(|name| format!("{:?}", skill.policy.dir_path(name)))
         .collect();
     let mut parts = json!([skill.name(), input, request.context, request.callback, dirs]);
+    if let (Some(parts), Some(plan)) = (parts.as_array_mut(), &request.plan) {
+        parts.push(plan.clone());
+    }
     parts.sort_all_objects();
     Digest::of(parts.to_string().as_bytes()).to_string()
 }
@@ -149,14 +154,28 @@ fn describe(
     patience: Option<Duration>,
 ) -> Row {
     let (skill, request) = (&frame.skill, &frame.request);
+    let is_graph = skill.definition.graph().is_some();
+    let steps = frame.catalog.steps_of(skill).into_iter().filter(|step| step["writes"] == true).map(|step| {
+        let text = |key: &str| step[key].as_str().map(str::to_owned);
+        let undo = text("undone_by")
+            .map_or(String::new(), |undo| format!(", undone by {undo} if a later step fails"));
+        format!(
+            "step `{}` ({}) writes{undo}",
+            text("id").unwrap_or_default(),
+            text("skill").unwrap_or_default()
+        )
+    });
     let call = StoredCall {
+        plan: skill.plan.clone().map(|plan| (plan, skill.planner.is_some())),
+        pins: Some(skill.pins()),
+        is_one_write: !is_graph && !skill.is_idempotent(),
         input: input.clone(),
         context: request.context.clone(),
         caller: request.caller.clone(),
         has_token: frame.catalog.config().tokens.contains_key(&request.caller.name),
-        writes: skill.writes().into(),
+        writes: steps.chain(skill.writes().iter().cloned()).collect(),
     };
-    // After a crash, nobody is waiting for a call that was made in the foreground.
+    // After a crash, nobody is waiting for a call that was made in the foreground. A workflow must not be left half done.
     let is_awaited = needs_approval || can_be_collected(request) || patience.is_some();
     Row {
         id: new_secret_id()[..20].into(),
@@ -170,7 +189,7 @@ fn describe(
         trace_id: request.trace_id.clone().unwrap_or_default(),
         idempotency_key: request.idempotency_key.clone(),
         state: if needs_approval { JobState::Waiting } else { JobState::Running },
-        repeatable: (skill.is_idempotent() && is_awaited).into(),
+        repeatable: (is_graph || skill.is_idempotent() && is_awaited).into(),
         runs: (!needs_approval).into(),
         cancelled: 0,
         result: None,
@@ -201,12 +220,16 @@ async fn follow(frame: &Frame, store: &Store, earlier: Row, call_hash: &str) -> 
 pub(super) async fn run(
     store: &Arc<Store>,
     job: &Row,
+    ledger: &Ledger,
     cancel: CancellationToken,
     work: impl Future<Output = CallResult>,
 ) -> CallResult {
     store.track(&job.id, Some(cancel));
     let result = CallResult { job_id: Some(job.id.clone()), ..work.await };
     store.track(&job.id, None);
+    if ledger.is_lost() {
+        return job.outcome();
+    }
     // A call that never started must not use up its key, or the retry that it asks for would be pointless.
     let was_kept_out =
         result.error.as_ref().is_some_and(|error| [code::OVERLOADED, code::TIMEOUT].contains(&&*error.code));

@@ -8,6 +8,7 @@ use skillcell_sandbox::Rule;
 use super::{ImplementationType, Manifest};
 use crate::code;
 use crate::execute::Endpoint;
+use crate::graph::Graph;
 use crate::schema::{Author, Schema};
 use crate::source::{Misplaced, at, child, unknown};
 use crate::template::Template;
@@ -32,6 +33,7 @@ pub(crate) struct Checked {
     pub(crate) input: Option<Arc<Schema>>,
     pub(crate) output: Option<Arc<Schema>>,
     pub(crate) endpoint: Option<Arc<Endpoint>>,
+    pub(crate) graph: Option<Arc<Graph>>,
 }
 
 fn require(holds: bool, pointer: &str, message: &str) -> Result<(), Misplaced> {
@@ -62,11 +64,7 @@ impl Manifest {
         )?;
         self.implementation.check()?;
         self.check_constraints()?;
-        require(
-            !self.side_effects.transactional,
-            "/side_effects/transactional",
-            "only a workflow can be transactional",
-        )?;
+        self.check_composite()?;
         for name in self.permissions.dirs.keys() {
             let pointer = child("/permissions/dirs", name);
             require(
@@ -96,6 +94,9 @@ impl Manifest {
             }
         }
 
+        let is_workflow = self.implementation.kind == ImplementationType::Workflow;
+        let graph =
+            is_workflow.then(|| Graph::of_workflow(&self.implementation).map(Arc::new)).transpose()?;
         let is_http = self.implementation.kind == ImplementationType::Http;
         let endpoint = is_http.then(|| Endpoint::new(&self.implementation).map(Arc::new)).transpose()?;
         let mut rules = Vec::from_iter(endpoint.as_ref().map(|endpoint| endpoint.rule.clone()));
@@ -119,6 +120,45 @@ impl Manifest {
             input,
             output,
             endpoint,
+            graph,
+        })
+    }
+
+    /// A workflow or a planner acts only through other skills.
+    fn check_composite(&self) -> Result<(), Misplaced> {
+        let is_planner = self.implementation.kind == ImplementationType::Planner;
+        if !is_planner && self.implementation.kind != ImplementationType::Workflow {
+            return require(
+                !self.side_effects.transactional,
+                "/side_effects/transactional",
+                "only a workflow or a planner can be transactional",
+            );
+        }
+        let permissions = &self.permissions;
+        require(
+            permissions.network.is_empty() && permissions.dirs.is_empty(),
+            "/permissions",
+            "hosts and folders go in the manifests of the skills that it calls",
+        )?;
+        require(
+            self.constraints.retry.max_attempts == 1,
+            "/constraints/retry",
+            "`retry` goes in the manifests of the skills that it calls",
+        )?;
+        require(
+            !is_planner || !permissions.skills.is_empty(),
+            "/permissions/skills",
+            "a planner needs `permissions.skills`: the skills that its plans may use",
+        )?;
+        let is_listed = |step: &crate::graph::WrittenStep| {
+            permissions.skills.is_empty() || permissions.target(&step.skill) == Some(&step.skill)
+        };
+        let unlisted = self.implementation.steps.iter().flatten().position(|step| !is_listed(step));
+        unlisted.map_or(Ok(()), |step| {
+            Err(at(
+                format!("/implementation/steps/{step}/skill"),
+                "this is not in `permissions.skills`, which a workflow can also leave out",
+            ))
         })
     }
 

@@ -1,11 +1,10 @@
 //! The `implementation` key.
 
-use std::collections::BTreeMap;
-
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::source::{Either, Misplaced, at};
+use crate::graph::{MAX_STEPS, WrittenStep};
+use crate::source::{Misplaced, at};
 
 /// How a skill runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,8 +15,12 @@ pub enum ImplementationType {
     Wasm,
     /// One HTTP request.
     Http,
-    /// A graph of other skills. This version refuses it.
+    /// One gRPC call.
+    Grpc,
+    /// A graph of other skills.
     Workflow,
+    /// A graph that a model writes for each call.
+    Planner,
     /// A function of the embedding program.
     #[serde(skip_deserializing)]
     Native,
@@ -36,86 +39,53 @@ pub struct Implementation {
     pub file: Option<String>,
     pub export: Option<String>,
     pub endpoint: Option<String>,
+    pub service: Option<String>,
     pub method: Option<String>,
     pub auth: Option<String>,
-    steps: Option<Vec<Step>>,
-    output: Option<IgnoredAny>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-struct Step {
-    id: String,
-    uses: Option<Either<Names, IgnoredAny>>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(untagged)]
-enum Names {
-    One(String),
-    Many(Vec<String>),
-}
-
-impl Step {
-    fn uses(&self) -> &[String] {
-        match &self.uses {
-            Some(Either::Short(Names::One(id))) => std::slice::from_ref(id),
-            Some(Either::Short(Names::Many(ids))) => ids,
-            _ => &[],
-        }
-    }
+    pub descriptor: Option<String>,
+    pub(crate) steps: Option<Vec<WrittenStep>>,
+    pub(crate) output: Option<Value>,
+    pub(crate) max_parallel: Option<usize>,
+    pub(crate) max_steps: Option<usize>,
 }
 
 impl Implementation {
     pub(super) fn check(&self) -> Result<(), Misplaced> {
-        use ImplementationType::{Http, Wasm, Workflow};
-        let keys = [
-            ("file", self.file.is_some(), Wasm, "wasm"),
-            ("export", self.export.is_some(), Wasm, "wasm"),
-            ("endpoint", self.endpoint.is_some(), Http, "http"),
-            ("method", self.method.is_some(), Http, "http"),
-            ("auth", self.auth.is_some(), Http, "http"),
-            ("steps", self.steps.is_some(), Workflow, "workflow"),
-            ("output", self.output.is_some(), Workflow, "workflow"),
+        use ImplementationType::{Grpc, Http, Planner, Wasm, Workflow};
+        let keys: [(_, _, &[_]); 11] = [
+            ("file", self.file.is_some(), &[Wasm]),
+            ("export", self.export.is_some(), &[Wasm]),
+            ("endpoint", self.endpoint.is_some(), &[Http]),
+            ("service", self.service.is_some(), &[Http, Grpc]),
+            ("method", self.method.is_some(), &[Http, Grpc]),
+            ("auth", self.auth.is_some(), &[Http, Grpc]),
+            ("descriptor", self.descriptor.is_some(), &[Grpc]),
+            ("steps", self.steps.is_some(), &[Workflow]),
+            ("output", self.output.is_some(), &[Workflow]),
+            ("max_parallel", self.max_parallel.is_some(), &[Workflow]),
+            ("max_steps", self.max_steps.is_some(), &[Planner]),
         ];
-        if let Some((key, _, _, owner)) =
-            keys.iter().find(|(_, present, kind, _)| *present && *kind != self.kind)
+        if let Some((key, _, kinds)) =
+            keys.iter().find(|(_, present, kinds)| *present && !kinds.contains(&self.kind))
         {
+            let owners = kinds.iter().map(|kind| format!("`type: {kind:?}`").to_lowercase());
             return Err(at(
                 format!("/implementation/{key}"),
-                format_args!("`{key}` belongs to `type: {owner}`"),
+                format_args!("`{key}` belongs to {}", Vec::from_iter(owners).join(" and ")),
             ));
-        }
-        if self.kind == Workflow {
-            check_order(self.steps.as_deref().unwrap_or_default())?;
-            return Err(at("/implementation/type", "this version of Skillcell does not run workflows"));
+        } else if self.kind == Grpc && (self.service.is_none() || self.method.is_none()) {
+            return Err(at("/implementation", "a `grpc` skill needs a `service` and a `method`"));
+        } else if self.service.as_deref().is_some_and(|name| !crate::is_valid_name(name)) {
+            return Err(at(
+                "/implementation/service",
+                "this is a name, such as `orders`; the config's `services` gives its address",
+            ));
+        } else if self.max_steps.is_some_and(|steps| !(1..=MAX_STEPS).contains(&steps)) {
+            return Err(at(
+                "/implementation/max_steps",
+                format_args!("`max_steps` is from 1 to {MAX_STEPS}"),
+            ));
         }
         Ok(())
     }
-}
-
-/// Refuses steps that wait for each other, by a depth-first search that keeps its own stack.
-fn check_order(steps: &[Step]) -> Result<(), Misplaced> {
-    let index: BTreeMap<_, _> = steps.iter().enumerate().map(|(index, step)| (&step.id, index)).collect();
-    let (mut followed, mut on_path) = (vec![0; steps.len()], vec![false; steps.len()]);
-    for first in 0..steps.len() {
-        let mut path = vec![first];
-        while let Some(&step) = path.last() {
-            let used = steps[step].uses().get(followed[step]);
-            on_path[step] = used.is_some();
-            followed[step] += 1;
-            match used.map(|id| index.get(id)) {
-                Some(Some(&next)) if on_path[next] => {
-                    let cycle = path.iter().skip_while(|&&step| step != next).chain([&next]);
-                    let cycle = cycle.map(|&step| &*steps[step].id).collect::<Vec<_>>().join(" → ");
-                    return Err(at(
-                        format!("/implementation/steps/{next}/uses"),
-                        format!("the steps form a cycle: {cycle}"),
-                    ));
-                }
-                Some(next) => path.extend(next),
-                None => drop(path.pop()),
-            }
-        }
-    }
-    Ok(())
 }

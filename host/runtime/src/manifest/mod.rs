@@ -18,6 +18,9 @@ pub use quota::Quota;
 use crate::Context;
 use crate::source::{Either, either, or_default};
 
+/// A planner waits for a model, and a plan has no manifest in which to ask for more.
+pub(crate) const PLAN_TIMEOUT_MS: u64 = 600_000;
+
 /// What a skill says about itself, and asks for. docs/manifest.md describes every key.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -78,6 +81,15 @@ pub struct Permissions {
     pub dirs: BTreeMap<String, Access>,
     /// Other skills.
     pub skills: Vec<String>,
+}
+
+impl Permissions {
+    /// What a call of `wanted` becomes, if it is permitted. An entry that pins a version decides which one runs.
+    pub(crate) fn target<'a>(&'a self, wanted: &'a str) -> Option<&'a str> {
+        let name = wanted.split('@').next();
+        let entry = self.skills.iter().find(|entry| entry.split('@').next() == name)?;
+        Some(if entry.contains('@') { entry } else { wanted })
+    }
 }
 
 /// Requests that a skill asks to make.

@@ -120,8 +120,8 @@ impl Admission {
     /// The host's slot comes last, so that a call which is only waiting holds none.
     pub(super) async fn admit(&self, frame: &Frame, input: &Value) -> Result<Admitted, Error> {
         let mut admitted = Admitted::default();
-        if frame.skill.definition.checked.lock.is_some() {
-            Box::pin(self.lock(frame, input, &mut admitted)).await?;
+        if let Some(template) = &frame.skill.definition.checked.lock {
+            Box::pin(self.lock(frame, template, input, &mut admitted)).await?;
         }
         let gate = &frame.skill.gate;
         if !frame.chain().skip(1).any(|ancestor| Arc::ptr_eq(&ancestor.skill.gate, gate)) {
@@ -133,8 +133,13 @@ impl Admission {
         Ok(admitted)
     }
 
-    async fn lock(&self, frame: &Frame, input: &Value, admitted: &mut Admitted) -> Result<(), Error> {
-        let Some(template) = &frame.skill.definition.checked.lock else { return Ok(()) };
+    async fn lock(
+        &self,
+        frame: &Frame,
+        template: &crate::template::Template,
+        input: &Value,
+        admitted: &mut Admitted,
+    ) -> Result<(), Error> {
         let key = template.render(&json!({"input": input, "context": frame.request.context}), str::to_owned);
         let key = key.map_err(|reason| {
             Error::new(code::INVALID_INPUT, format_args!("the lock has no key: {reason}"))

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use skillcell_sandbox::{Budget, Denial, Fault, Journal, LogLevel, LogLine};
 
-use super::Frame;
+use super::{Frame, Nested, absorb};
 use crate::execute::Attempt;
 use crate::manifest::{Backoff, Retry};
 use crate::{Error, Usage, code};
@@ -25,8 +25,8 @@ pub(super) struct Tally {
 impl Tally {
     /// What the next cell may spend: the skill's own quota, within what a parent has left.
     fn budget(&self, frame: &Frame) -> Budget {
-        let own = Budget { fuel: frame.skill.limits.fuel, cpu: frame.skill.limits.cpu };
-        frame.parent.as_ref().map_or(own, |(_, left)| Budget {
+        let own = frame.skill.budget();
+        frame.parent.as_ref().map_or(own, |Nested { budget: left, .. }| Budget {
             fuel: own.fuel.min(left.fuel.saturating_sub(self.usage.fuel)),
             cpu: own.cpu.min(left.cpu.saturating_sub(self.cpu)),
         })
@@ -44,7 +44,10 @@ impl Tally {
 
 pub(super) async fn execute(frame: &Arc<Frame>, input: &Value, tally: &mut Tally) -> Result<Value, Error> {
     loop {
-        if frame.request.cancel.as_ref().is_some_and(|cancel| cancel.is_cancelled()) {
+        // A graph sees to this itself, as it may have writes from before a crash to undo.
+        if frame.request.cancel.as_ref().is_some_and(|cancel| cancel.is_cancelled())
+            && frame.skill.definition.graph().is_none()
+        {
             return Err(Error::cancelled());
         }
         let (journal, Budget { fuel, cpu }) = (Journal::default(), tally.budget(frame));
@@ -109,7 +112,8 @@ fn classify(frame: &Frame, mut error: Error, limit_met: Option<Fault>, denial: O
             ..Error::failed(format_args!("{}: {}", error.code, error.message)).with_hint(hint)
         };
     }
-    if error.code != code::FAILED && error.code != code::CRASHED {
+    // A step's failure has been explained already, and another step's denial is not its cause.
+    if error.code != code::FAILED && error.code != code::CRASHED || frame.skill.definition.graph().is_some() {
         return error;
     }
     let cause = match (limit_met, denial) {
@@ -151,11 +155,13 @@ pub(super) async fn recover(
         .logs
         .push(LogLine { level: LogLevel::Warn, message: format!("{stand_in} stands in after {error}") });
     let Some(handler) = &declared.on_error else { return Ok(declared.fallback.clone().unwrap_or_default()) };
-    let mut result = frame.call_child(handler.clone(), input.clone(), tally.budget(frame)).await;
-    tally.usage.fuel = tally.usage.fuel.saturating_add(result.usage.fuel);
-    tally.cpu += Duration::from_secs_f64(result.usage.cpu_ms / 1000.0);
-    tally.add(std::mem::take(&mut result.logs), std::mem::take(&mut result.denied));
-    result.into_result().map_err(|second| Error {
+    let (nested, journal) =
+        (Nested { path: frame.path_of("on_error"), ..frame.nested(tally.budget(frame)) }, Journal::default());
+    let (outcome, spent) = absorb(nested.call(handler.clone(), input.clone()).await, &journal);
+    (tally.usage.fuel, tally.cpu) = (tally.usage.fuel.saturating_add(spent.fuel), tally.cpu + spent.cpu);
+    let report = journal.finish();
+    tally.add(report.logs, report.denied);
+    outcome.map_err(|second| Error {
         message: format!("{stand_in} failed too, after {}: {}", error.code, second.message),
         ..second
     })

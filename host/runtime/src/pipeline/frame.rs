@@ -1,18 +1,19 @@
 //! One call in flight, and the calls that it makes.
 
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::Value;
 use skillcell_sandbox::{Budget, Denial, DenialKind, Failure, Fault, Grants, Journal, Services};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Cause;
+use super::{Cause, Nested, absorb};
+use crate::config::{Link, Service, admits};
 use crate::error::clip;
+use crate::graph::Undo;
 use crate::registry::Loaded;
+use crate::store::Ledger;
 use crate::{CallResult, Catalog, Error, Host, Progress, Request, Skill, code, is_valid_name};
 
 pub(crate) struct Frame {
@@ -22,11 +23,17 @@ pub(crate) struct Frame {
     pub(crate) skill: Arc<Skill>,
     pub(crate) loaded: Arc<Loaded>,
     pub(crate) request: Request,
-    pub(crate) parent: Option<(Arc<Frame>, Budget)>,
+    pub(crate) parent: Option<Nested>,
+    /// Its place among its job's steps. The job itself has the empty one.
+    pub(super) path: Option<String>,
+    /// Set on the outermost call, once that is a job.
+    pub(crate) ledger: OnceLock<Arc<Ledger>>,
+    /// The writes that it and the calls under it have finished, in order.
+    pub(crate) writes: Mutex<Vec<Undo>>,
     pub(crate) deadline: Instant,
     /// The lock that it holds.
     pub(super) lock: OnceLock<String>,
-    checkpoint: Mutex<Option<String>>,
+    pub(super) checkpoint: Mutex<Option<String>>,
     /// The last failure of a skill that it called. It may pass that code on.
     pub(super) child_error: Mutex<Option<Error>>,
 }
@@ -40,40 +47,96 @@ impl Frame {
         mut request: Request,
         cause: Cause,
     ) -> Self {
-        let parent = if let Cause::Parent(parent, budget) = cause { Some((parent, budget)) } else { None };
-        let own = Instant::now() + skill.quota.timeout();
-        let deadline = parent.as_ref().map_or(own, |(parent, _)| own.min(parent.deadline));
+        let (parent, ledger) = match cause {
+            Cause::Parent(nested) => (Some(nested), OnceLock::new()),
+            Cause::Job(resumed) => (None, resumed.ledger.into()),
+            Cause::Caller => (None, OnceLock::new()),
+        };
+        let (own, path) = (
+            Instant::now() + skill.quota.timeout(),
+            parent.as_ref().map_or(Some(String::new()), |nested| nested.path.clone()),
+        );
+        let deadline = parent
+            .as_ref()
+            .filter(|nested| nested.undoes.is_none())
+            .map_or(own, |nested| own.min(nested.frame.deadline));
         if parent.is_none() && crate::jobs::wants_record(&skill, &request) {
             // A job is cancelled by a token of its own, which must not cancel the caller's.
             request.cancel = Some(request.cancel.map(|cancel| cancel.child_token()).unwrap_or_default());
         }
-        let (lock, checkpoint, child_error) = Default::default();
-        Self { host, catalog, skill, loaded, request, parent, deadline, lock, checkpoint, child_error }
+        let (writes, lock, checkpoint, child_error) = Default::default();
+        Self {
+            host,
+            catalog,
+            skill,
+            loaded,
+            request,
+            parent,
+            path,
+            ledger,
+            writes,
+            deadline,
+            lock,
+            checkpoint,
+            child_error,
+        }
     }
 
     /// This call and those that led to it.
     pub(super) fn chain(&self) -> impl Iterator<Item = &Self> {
-        std::iter::successors(Some(self), |frame| frame.parent.as_ref().map(|(parent, _)| &**parent))
+        std::iter::successors(Some(self), |frame| frame.parent.as_ref().map(|nested| &*nested.frame))
+    }
+
+    /// Every skill that has a say in this call.
+    fn links(&self) -> Vec<Link<'_>> {
+        let undone = self
+            .chain()
+            .flat_map(|frame| frame.parent.iter().flat_map(|nested| nested.undoes.iter().flatten()));
+        self.chain()
+            .map(|frame| frame.skill.definition.link())
+            .chain(undone.map(|(name, origin)| Link { name, origin: *origin }))
+            .collect()
     }
 
     /// Refuses a call that would give a folder which nobody named the use of the config.
     pub(crate) fn check_named(&self) -> Result<(), Error> {
-        let Some(stranger) = self.chain().find(|frame| frame.skill.origin() == crate::Origin::Unnamed) else {
-            return Ok(());
-        };
-        let message = format!(
-            "`{}` is in a folder that nobody named, so it gets nothing from the config",
-            stranger.skill.name()
-        );
-        Err(Error::new(code::PERMISSION_DENIED, message).with_hint("pass `--skills ./skills`".to_owned()))
+        admits(&self.links(), None, "").map_err(|reason| Error::new(code::PERMISSION_DENIED, reason))
     }
 
     pub(crate) fn grants(&self) -> Arc<Grants> {
         if self.parent.is_none() {
             return self.skill.own_grants().clone();
         }
-        let chain: Vec<_> = self.chain().map(|frame| frame.skill.definition.link()).collect();
-        self.skill.policy.grants(&self.skill.definition, &chain).into()
+        self.skill.policy.grants(&self.skill.definition, &self.links()).into()
+    }
+
+    pub(crate) fn service(&self, name: &str) -> Result<&Service, Error> {
+        self.skill.policy.service(name, &self.links())
+    }
+
+    /// The W3C headers for a server. Only one of the operator's own services is told the context.
+    pub(crate) fn headers(&self, is_service: bool) -> http::HeaderMap {
+        let parent = format!(
+            "00-{}-{:016x}-01",
+            self.request.trace_id.as_deref().unwrap_or_default(),
+            fastrand::u64(1..)
+        );
+        let encoded =
+            |text: &str| percent_encoding::utf8_percent_encode(text, crate::execute::RESERVED).to_string();
+        let context = self.request.context.iter().filter(|_| is_service).flat_map(|context| context.iter());
+        let members = context.map(|(key, value)| {
+            format!(
+                "{}={}",
+                encoded(key),
+                value.as_str().map_or_else(|| encoded(&value.to_string()), encoded)
+            )
+        });
+        let headers = [("traceparent", parent), ("baggage", members.collect::<Vec<_>>().join(","))]
+            .into_iter()
+            .filter(|(_, value)| !value.is_empty());
+        headers
+            .filter_map(|(name, value)| Some((http::HeaderName::from_static(name), value.try_into().ok()?)))
+            .collect()
     }
 
     pub(crate) fn result(&self, outcome: Result<Value, Error>) -> CallResult {
@@ -100,26 +163,6 @@ impl Frame {
         }
     }
 
-    /// Calls a skill on this one's behalf, with its caller, context, deadline and budget.
-    pub(super) fn call_child(
-        self: &Arc<Self>,
-        skill: String,
-        input: Value,
-        budget: Budget,
-    ) -> BoxFuture<'static, CallResult> {
-        let Request { context, caller, cancel, trace_id, .. } = self.request.clone();
-        let request = Request { context, caller, cancel, trace_id, ..Request::new(skill, input) };
-        let (host, parent) = (self.host.clone(), self.clone());
-        // A task of its own keeps the child off its parent's small stack, and off its CPU clock.
-        let child = AbortOnDropHandle::new(tokio::spawn(async move {
-            super::call(&host, request, Cause::Parent(parent, budget)).await
-        }));
-        let parent = self.clone();
-        child
-            .map(move |joined| joined.unwrap_or_else(|error| parent.result(Err(Error::internal(error)))))
-            .boxed()
-    }
-
     /// A skill's own `call`.
     pub(crate) async fn call_permitted(
         self: &Arc<Self>,
@@ -129,12 +172,7 @@ impl Frame {
         journal: &Journal,
     ) -> (Result<Value, Error>, Budget) {
         let name = skill.split('@').next().unwrap_or_default();
-        let mut permitted = self.skill.manifest().permissions.skills.iter();
-        // A permission that pins a version decides which one runs.
-        let Some(target) = permitted
-            .find(|entry| entry.split('@').next() == Some(name))
-            .map(|entry| if entry == name { &skill } else { entry })
-        else {
+        let Some(target) = self.skill.manifest().permissions.target(&skill) else {
             let target = clip(skill.clone(), 100);
             let hint = format!(
                 "add `{}` to `permissions.skills` in the manifest",
@@ -147,14 +185,11 @@ impl Frame {
             journal.deny(Denial { kind: DenialKind::Skill, target, hint: hint.clone() });
             return (Err(self.child_error.lock().insert(error.with_hint(hint)).clone()), Budget::default());
         };
-        let mut result = self.call_child(target.clone(), input, budget).await;
-        for line in result.logs.drain(..) {
-            journal.log(line.level, &format!("{}: {}", result.skill, line.message));
-        }
-        result.denied.drain(..).for_each(|denial| journal.deny(denial));
-        let spent =
-            Budget { fuel: result.usage.fuel, cpu: Duration::from_secs_f64(result.usage.cpu_ms / 1000.0) };
-        (result.into_result().inspect_err(|error| *self.child_error.lock() = Some(error.clone())), spent)
+        // A task of its own keeps the child off its parent's small stack, and off its CPU clock.
+        let child = AbortOnDropHandle::new(tokio::spawn(self.nested(budget).call(target.into(), input)));
+        let (outcome, spent) =
+            absorb(child.await.unwrap_or_else(|error| self.result(Err(Error::internal(error)))), journal);
+        (outcome.inspect_err(|error| *self.child_error.lock() = Some(error.clone())), spent)
     }
 }
 
@@ -195,11 +230,12 @@ impl Services for Frame {
         (result.map(|output| output.to_string()).map_err(failure), spent)
     }
 
-    fn checkpoint(&self, state: String) {
-        *self.checkpoint.lock() = Some(state);
+    async fn checkpoint(&self, state: String) -> Result<(), Fault> {
+        *self.checkpoint.lock() = Some(state.clone());
+        self.note("checkpoint", state.into()).await.map_err(|error| Fault::Internal(error.message))
     }
 
     fn restore(&self) -> Option<String> {
-        self.checkpoint.lock().clone()
+        self.checkpoint.lock().clone().or_else(|| self.noted("checkpoint")?.as_str().map(Into::into))
     }
 }

@@ -87,9 +87,10 @@ impl Catalog {
                     format_args!("`{name}` is only in a folder that nobody named; pass `--skills ./skills`"),
                 ));
             }
-            let effects = Effects::derive(definition, |name| claimed.get(name).map_or(&[], Vec::as_slice));
+            let effects =
+                Effects::derive(definition, |name| claimed.get(name).into_iter().flatten().collect());
             if definition.manifest.constraints.cache_ttl_ms > 0
-                && (!effects.writes.is_empty() || effects.uses_folders())
+                && (effects.writes.len() > effects.unreflected || effects.uses_folders())
             {
                 return Err(definition.problem(
                     "/constraints/cache_ttl_ms",
@@ -105,7 +106,70 @@ impl Catalog {
                 Err(problem) => problems.push(problem),
             }
         }
-        Self { skills, problems, policy }
+        let mut catalog = Self { skills, problems, policy };
+        while catalog.drop_faulty_graphs() {}
+        catalog
+    }
+
+    /// Returns whether any was dropped, as another workflow may have used that one.
+    fn drop_faulty_graphs(&mut self) -> bool {
+        let caller = Caller::default();
+        let fault = |skill: &Arc<Skill>| {
+            let missing = skill.definition.graph()?.steps.iter().find_map(|step| {
+                let error = self.resolve(&step.skill, &caller).err()?;
+                let message = format!(
+                    "step `{}` can't run: {}{}",
+                    step.id,
+                    error.message,
+                    error.hint.map(|hint| format!("; {hint}")).unwrap_or_default()
+                );
+                Some(crate::source::at(format!("{}/skill", step.pointer), message))
+            });
+            let fault = missing.or_else(|| {
+                crate::graph::check(&skill.definition, &|name| self.resolve(name, &caller).ok())
+                    .into_iter()
+                    .next()
+            })?;
+            let mut problem = skill.problem_at(&fault.at, fault.message);
+            // A standard workflow is merely absent where one of its skills has been replaced by an unlike one.
+            problem.file.take_if(|_| skill.origin() == Origin::Standard);
+            Some((skill.clone(), problem))
+        };
+        let faulty: Vec<_> = self.all_versions().filter_map(fault).collect();
+        for (skill, problem) in &faulty {
+            self.skills
+                .get_mut(skill.name())
+                .into_iter()
+                .for_each(|versions| versions.retain(|other| !Arc::ptr_eq(other, skill)));
+            self.problems.push(problem.clone());
+        }
+        self.skills.retain(|_, versions| !versions.is_empty());
+        !faulty.is_empty()
+    }
+
+    pub(crate) fn versions(&self, name: &str) -> &[Arc<Skill>] {
+        self.skills.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// For each step of a workflow or plan, its facts and those of the skill that it calls.
+    pub(crate) fn steps_of(&self, skill: &Skill) -> Vec<serde_json::Value> {
+        let describe = |mut step: serde_json::Value| {
+            let called = self.resolve(step["skill"].as_str().unwrap_or_default(), &Caller::default()).ok();
+            step["writes"] = called.is_some_and(|skill| !skill.writes().is_empty()).into();
+            step["undone_by"] =
+                called.and_then(|skill| skill.manifest().side_effects.compensate_on_failure.clone()).into();
+            step
+        };
+        skill.definition.graph().into_iter().flat_map(crate::graph::Graph::describe).map(describe).collect()
+    }
+
+    /// Everything that a caller may know of a skill, as `show --json` and the REST API give it.
+    pub fn describe(&self, skill: &Skill) -> serde_json::Value {
+        let mut facts = skill.describe();
+        if skill.definition.graph().is_some() {
+            facts["steps"] = self.steps_of(skill).into();
+        }
+        facts
     }
 
     /// The highest version of each skill, in the order of their names.

@@ -73,7 +73,7 @@ impl Code {
     }
 }
 
-fn read_component(folder: &Folder, name: &Path) -> io::Result<Vec<u8>> {
+pub(super) fn read_component(folder: &Folder, name: &Path) -> io::Result<Vec<u8>> {
     let file = folder.open(name)?;
     let size = file.metadata()?.len();
     if size > MAX_COMPONENT_BYTES {
@@ -90,6 +90,8 @@ fn read_component(folder: &Folder, name: &Path) -> io::Result<Vec<u8>> {
 /// Turns files into prepared components, remembering on disk whatever was costly to find out.
 pub(crate) struct Loader {
     pub(crate) engine: Engine,
+    /// What writes the plans of `type: planner`.
+    pub(crate) planner: Option<Arc<dyn crate::execute::Execute>>,
     index_dir: Option<PathBuf>,
     on_load: Option<OnLoad>,
     prepared: Mutex<HashMap<Digest, Weak<OnceCell<Prepared>>>>,
@@ -97,7 +99,7 @@ pub(crate) struct Loader {
 
 impl Loader {
     pub(crate) fn new(engine: Engine, index_dir: Option<PathBuf>, on_load: Option<OnLoad>) -> Self {
-        Self { engine, index_dir, on_load, prepared: Mutex::default() }
+        Self { engine, planner: None, index_dir, on_load, prepared: Mutex::default() }
     }
 
     fn note_path(&self, key: &str) -> Option<PathBuf> {

@@ -8,14 +8,15 @@ use skillcell_sandbox::{Digest, Function, Kind, LoadError};
 use tokio::sync::OnceCell;
 
 use super::{Code, Loader};
-use crate::execute::{Execute, Instructions, Wasm};
+use crate::execute::{Execute, Instructions, Rpc, Wasm};
+use crate::graph::Graph;
 use crate::manifest::Checked;
 use crate::schema::{Author, Schema};
 use crate::source::{Misplaced, at, unknown};
 use crate::{Manifest, Problem, Source};
 
 /// Where a skill comes from, in the order in which names are claimed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Origin {
     /// A folder that the operator named, or the embedding program.
@@ -33,7 +34,7 @@ pub struct Bundled {
     pub name: &'static str,
     /// The text of its `skill.yaml`.
     pub manifest: &'static str,
-    /// A Skillcell component and the JSON of its schemas, or none if it runs in the Python interpreter.
+    /// A Skillcell component and the JSON of its schemas; none for a workflow, or if it runs in the Python interpreter.
     pub component: Option<(&'static [u8], &'static str)>,
 }
 
@@ -41,6 +42,8 @@ pub(crate) enum Body {
     /// With the typed export to call, unless the component has one entry by convention.
     Wasm(Arc<Code>, Option<Function>),
     Instructions(Arc<Instructions>),
+    /// With the hash of its descriptor file.
+    Grpc(Arc<Rpc>, Option<Digest>),
     /// Needs no loading, and has these schemas of its own.
     Ready(Arc<dyn Execute>, Value),
 }
@@ -59,6 +62,8 @@ pub(crate) struct Definition {
     pub(crate) source: Source,
     pub(crate) origin: Origin,
     pub(crate) body: Body,
+    /// A plan that no planner wrote. No rule of the config is about it.
+    pub(crate) is_anonymous: bool,
     /// `{"input": …, "output": …}` as the component has them, once that is known.
     own_schemas: OnceLock<Value>,
     loaded: OnceCell<Result<Arc<Loaded>, Problem>>,
@@ -108,7 +113,7 @@ impl Body {
 }
 
 impl Definition {
-    /// Checks `manifest`. `body` is asked only if that passes, and not for an `http` skill.
+    /// Checks `manifest`. `body` is asked only if that passes, and only if the manifest does not say it all.
     pub(crate) fn new(
         manifest: Manifest,
         source: Source,
@@ -118,17 +123,28 @@ impl Definition {
     ) -> Result<Arc<Self>, Problem> {
         let problem = |fault| Problem { skill: Some(manifest.name.clone()), ..source.locate(fault) };
         let checked = manifest.check().map_err(problem)?;
-        let body = checked
-            .endpoint
-            .clone()
-            .map_or_else(|| body(&manifest), |endpoint| Ok(Body::Ready(endpoint, Value::Null)))
-            .map_err(problem)?;
+        let body = match (&checked.endpoint, &checked.graph) {
+            (Some(endpoint), _) => Ok(Body::Ready(endpoint.clone(), Value::Null)),
+            (_, Some(graph)) => Ok(Body::Ready(graph.clone(), Value::Null)),
+            _ if manifest.implementation.kind == crate::ImplementationType::Planner => {
+                let missing = || {
+                    at(
+                        "/implementation/type",
+                        "this program has no planner; skillcell-agent's `with_model_skills` adds one",
+                    )
+                };
+                loader.planner.clone().map(|planner| Body::Ready(planner, Value::Null)).ok_or_else(missing)
+            }
+            _ => body(&manifest),
+        };
+        let body = body.map_err(problem)?;
         let own_schemas = match &body {
             Body::Wasm(_, Some(Function { signature: Ok(signature), .. })) => Some(
                 serde_json::json!({"input": signature.input_schema(), "output": signature.output_schema()}),
             ),
             Body::Wasm(code, _) if matches!(code.kind, Kind::Skill { .. }) => loader.known_schemas(code),
             Body::Ready(_, schemas) => Some(schemas.clone()),
+            Body::Grpc(rpc, _) => rpc.schemas(),
             _ => Some(Value::Null),
         };
         let (version, own_schemas) =
@@ -140,9 +156,46 @@ impl Definition {
             source,
             origin,
             body,
+            is_anonymous: false,
             own_schemas,
             loaded: OnceCell::new(),
         }))
+    }
+
+    pub(super) fn of_plan(
+        manifest: Manifest,
+        mut checked: Checked,
+        graph: Graph,
+        source: Source,
+        origin: Origin,
+        is_anonymous: bool,
+    ) -> Arc<Self> {
+        let body = Body::Ready(checked.graph.insert(graph.into()).clone(), Value::Null);
+        let (version, own_schemas) = (checked.version.to_string(), Value::Null.into());
+        Arc::new(Self {
+            manifest,
+            checked,
+            version,
+            source,
+            origin,
+            body,
+            is_anonymous,
+            own_schemas,
+            loaded: OnceCell::new(),
+        })
+    }
+
+    pub(crate) fn graph(&self) -> Option<&Graph> {
+        self.checked.graph.as_deref()
+    }
+
+    pub(crate) fn rpc(&self) -> Option<&Rpc> {
+        if let Body::Grpc(rpc, _) = &self.body { Some(rpc) } else { None }
+    }
+
+    /// Whether its server has yet to say what its method takes and does.
+    pub(crate) fn awaits_reflection(&self) -> bool {
+        self.rpc().is_some_and(|rpc| rpc.level().is_none())
     }
 
     /// A fault in the manifest, at a JSON Pointer.
@@ -166,6 +219,7 @@ impl Definition {
                 code.digest(),
                 function.as_ref().map(|function| (&function.interface, &function.name))
             ),
+            Body::Grpc(_, Some(descriptor)) => descriptor.to_string(),
             _ => String::new(),
         };
         Digest::of(format!("{}\n{code}\n{}", self.manifest.name, self.source.text).as_bytes())
@@ -209,6 +263,12 @@ impl Definition {
         let execute: Arc<dyn Execute> = match &self.body {
             Body::Ready(execute, _) => execute.clone(),
             Body::Instructions(instructions) => instructions.clone(),
+            Body::Grpc(rpc, _) => {
+                let schemas =
+                    rpc.schemas().ok_or_else(|| std::io::Error::other("its server has not described it"))?;
+                self.own_schemas.get_or_init(|| schemas);
+                rpc.clone()
+            }
             Body::Wasm(code, function) => {
                 let prepared = loader.prepare(code, name).await?;
                 if !self.has_schemas() {
@@ -233,8 +293,8 @@ impl Definition {
             }
             _ => Ok(written.clone()),
         };
-        // Wasmtime has already checked a typed result against its type.
-        let is_typed = matches!(self.body, Body::Wasm(_, Some(_)));
+        // A typed result has already been checked against its type.
+        let is_typed = matches!(self.body, Body::Wasm(_, Some(_)) | Body::Grpc(..));
         let output =
             if is_typed { self.checked.output.clone() } else { schema(&self.checked.output, "output")? };
         Ok(Arc::new(Loaded { execute, input: schema(&self.checked.input, "input")?, output }))

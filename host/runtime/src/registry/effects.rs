@@ -7,6 +7,10 @@ use skillcell_sandbox::Access;
 
 use super::Definition;
 
+/// Values of protobuf's `idempotency_level`.
+const NO_SIDE_EFFECTS: i32 = 1;
+const IDEMPOTENT: i32 = 2;
+
 /// The other skills that a manifest names, with the JSON Pointer to each.
 pub(super) fn references(skill: &Definition) -> impl Iterator<Item = (String, &str)> {
     let manifest = &skill.manifest;
@@ -25,14 +29,20 @@ pub(super) fn references(skill: &Definition) -> impl Iterator<Item = (String, &s
         .compensate_on_failure
         .iter()
         .map(|name| ("/side_effects/compensate_on_failure".into(), name));
-    called
+    let steps = skill
+        .graph()
+        .into_iter()
+        .flat_map(|graph| &graph.steps)
+        .map(|step| (format!("{}/skill", step.pointer), &step.skill));
+    steps
+        .chain(called)
         .chain(handlers)
         .chain(undo)
         .map(|(pointer, name)| (pointer, name.split('@').next().unwrap_or_default()))
 }
 
 /// Why the skill itself counts as writing.
-fn own_writes(skill: &Definition) -> Option<String> {
+pub(super) fn own_writes(skill: &Definition) -> Option<String> {
     let dirs = &skill.manifest.permissions.dirs;
     let folder = dirs
         .iter()
@@ -40,8 +50,14 @@ fn own_writes(skill: &Definition) -> Option<String> {
         .map(|(name, _)| format!("can write to /{name}"));
     let request =
         || skill.checked.rules.iter().find(|rule| rule.writes()).map(|rule| format!("can send {rule}"));
+    let rpc = || match skill.rpc()?.level() {
+        Some((_, NO_SIDE_EFFECTS)) => None,
+        Some((method, _)) => Some(format!("calls {method}, which is not marked NO_SIDE_EFFECTS")),
+        None => Some("calls a gRPC method that its server has not described yet".into()),
+    };
     folder
         .or_else(request)
+        .or_else(rpc)
         .or_else(|| skill.manifest.side_effects.writes.then(|| "says that it writes".into()))
 }
 
@@ -52,13 +68,15 @@ pub(crate) struct Effects {
     pub(crate) writes: Vec<String>,
     /// Whether running it again does no harm.
     pub(crate) repeatable: bool,
+    /// How many gRPC methods were taken to write only because nothing was known of them.
+    pub(crate) unreflected: usize,
 }
 
 impl Effects {
     /// `versions` gives every version of a name, as a call may pin any of them.
     pub(super) fn derive<'a>(
         skill: &'a Arc<Definition>,
-        versions: impl Fn(&str) -> &'a [Arc<Definition>],
+        versions: impl Fn(&str) -> Vec<&'a Arc<Definition>>,
     ) -> Self {
         let (mut reach, mut names, mut next) = (vec![skill], BTreeSet::new(), 0);
         while let Some(&current) = reach.get(next) {
@@ -68,13 +86,20 @@ impl Effects {
             reach.extend(new.filter(|other| !Arc::ptr_eq(other, skill)));
             next += 1;
         }
-        let writers: Vec<_> =
-            reach.iter().filter_map(|skill| Some((&skill.manifest, own_writes(skill)?))).collect();
-        let all_idempotent = skill.manifest.side_effects.idempotent
-            && writers.iter().all(|(writer, _)| writer.side_effects.idempotent);
+        let unreflected = reach.iter().filter(|skill| skill.awaits_reflection()).count();
+        let writers: Vec<_> = reach.iter().filter_map(|skill| Some((skill, own_writes(skill)?))).collect();
+        let is_idempotent = |skill: &Definition| {
+            skill.manifest.side_effects.idempotent
+                || skill.rpc().and_then(|rpc| rpc.level()).is_some_and(|(_, level)| level == IDEMPOTENT)
+        };
         Self {
-            repeatable: writers.is_empty() || all_idempotent,
-            writes: writers.iter().map(|(writer, reason)| format!("{} {reason}", writer.name)).collect(),
+            repeatable: writers.is_empty()
+                || is_idempotent(skill) && writers.iter().all(|(writer, _)| is_idempotent(writer)),
+            writes: writers
+                .iter()
+                .map(|(writer, reason)| format!("{} {reason}", writer.manifest.name))
+                .collect(),
+            unreflected,
             reach: reach.into_iter().cloned().collect(),
         }
     }

@@ -4,6 +4,7 @@
 //! grants, and a [`Catalog`] is a fixed set of those, which a reload replaces as a whole.
 
 mod bare;
+mod binding;
 mod catalog;
 mod code;
 mod definition;
@@ -13,6 +14,7 @@ mod scan;
 mod skill;
 mod skill_md;
 
+pub(crate) use binding::PLAN;
 pub use catalog::Catalog;
 pub(crate) use code::{Code, Loader};
 pub use code::{LoadEvent, OnLoad};

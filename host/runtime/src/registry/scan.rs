@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{Body, Bundled, Code, Definition, Folder, Loader, Origin, Stamp, bare, skill_md};
 use crate::source::at;
 use crate::suggest::near_miss;
-use crate::{Manifest, Problem, Source};
+use crate::{ImplementationType, Manifest, Problem, Source};
 
 const MANIFEST_NAMES: [&str; 2] = ["skill.yaml", "skill.yml"];
 const NO_PYTHON: &str = "the Python interpreter is not installed; run `skillcell build run_python`";
@@ -63,13 +63,18 @@ impl Scanner {
             Some((wasm, schemas)) => Ok(Code::bundled(wasm, serde_json::from_str(schemas).ok())),
             None => self.python.clone(),
         };
-        let found = code
-            .map_err(|reason| Problem { skill: Some(skill.name.into()), ..Problem::new(reason) })
-            .and_then(|code| {
-                Definition::new(source.parse()?, source, Origin::Standard, &self.loader, |_| {
-                    Ok(Body::Wasm(code, None))
-                })
-            });
+        let found = source.parse::<Manifest>().and_then(|manifest| {
+            let absent = |reason| Problem { skill: Some(skill.name.into()), ..Problem::new(reason) };
+            let code = (manifest.implementation.kind == ImplementationType::Wasm)
+                .then_some(code)
+                .transpose()
+                .map_err(absent)?;
+            let body = |_: &Manifest| {
+                code.map(|code| Body::Wasm(code, None))
+                    .ok_or_else(|| at("/implementation", "this type can't be bundled"))
+            };
+            Definition::new(manifest, source, Origin::Standard, &self.loader, body)
+        });
         Entry::fixed(path, Origin::Standard, vec![found])
     }
 
@@ -244,10 +249,22 @@ impl Reader<'_> {
         let manifest: Manifest = source.parse().map_err(named)?;
         let file = manifest.implementation.file.as_deref().map_or(default_file, Path::new);
         let file = without_dots(&name.with_file_name(file));
-        let is_wasm = manifest.implementation.kind == crate::ImplementationType::Wasm;
+        let is_wasm = manifest.implementation.kind == ImplementationType::Wasm;
+        let descriptor =
+            manifest.implementation.descriptor.as_ref().map(|file| without_dots(&name.with_file_name(file)));
+        descriptor.iter().for_each(|file| _ = self.watch(file));
         let exists = is_wasm && self.watch(&file);
         let loader = &self.scanner.loader;
         Definition::new(manifest, source, self.origin, loader, |manifest| {
+            if !is_wasm {
+                let bytes = descriptor
+                    .as_ref()
+                    .map(|file| super::code::read_component(self.folder, file))
+                    .transpose();
+                let bytes = bytes.map_err(|error| at("/implementation/descriptor", error))?;
+                let rpc = crate::execute::Rpc::new(&manifest.implementation, bytes.as_deref())?;
+                return Ok(Body::Grpc(rpc.into(), bytes.as_deref().map(skillcell_sandbox::Digest::of)));
+            }
             let code =
                 loader.survey(self.folder, &file).map_err(|error| match &manifest.implementation.file {
                     None if !exists => at(

@@ -20,14 +20,34 @@ pub struct Skill {
     pub(crate) quota: Quota,
     pub(crate) limits: Limits,
     pub(crate) gate: Arc<Gate>,
+    /// The plan that it was made from, and the planner that wrote that.
+    pub(crate) plan: Option<Value>,
+    pub(crate) planner: Option<Arc<Skill>>,
+    /// Set once its graph has passed the checks with every schema known.
+    pub(crate) is_checked: OnceLock<()>,
     approval: Approval,
     grants: OnceLock<Arc<Grants>>,
     digest: OnceLock<Digest>,
 }
 
 impl Definition {
+    fn asked(&self) -> Quota {
+        let (constraints, plans) = (
+            &self.manifest.constraints,
+            self.manifest.implementation.kind == crate::ImplementationType::Planner,
+        );
+        let mut asked = Quota { timeout_ms: constraints.timeout_ms, ..constraints.quota };
+        if plans {
+            // Each step has limits of its own.
+            asked.timeout_ms.get_or_insert(crate::manifest::PLAN_TIMEOUT_MS);
+            asked.cpu_ms.get_or_insert(crate::manifest::PLAN_TIMEOUT_MS);
+            asked.fuel.get_or_insert(i64::MAX as u64);
+        }
+        asked
+    }
+
     pub(crate) fn link(&self) -> Link<'_> {
-        Link { name: &self.manifest.name, origin: self.origin }
+        Link { name: if self.is_anonymous { "" } else { &self.manifest.name }, origin: self.origin }
     }
 }
 
@@ -38,9 +58,7 @@ impl Skill {
         policy: Arc<Policy>,
         gate: Arc<Gate>,
     ) -> Self {
-        let constraints = &definition.manifest.constraints;
-        let quota =
-            Quota { timeout_ms: constraints.timeout_ms, ..constraints.quota }.under(&policy.config.limits);
+        let quota = definition.asked().under(&policy.config.limits);
         // Allowing a skill does not get round an `ask` on one that it calls.
         let reaches_ask =
             effects.reach.iter().any(|skill| policy.approval(skill.link()) == Some(Approval::Ask));
@@ -50,8 +68,48 @@ impl Skill {
             None if !effects.writes.is_empty() => Approval::Ask,
             _ => Approval::Allow,
         };
-        let (grants, digest) = Default::default();
-        Self { definition, policy, effects, limits: quota.limits(), quota, gate, approval, grants, digest }
+        let (plan, planner, is_checked, grants, digest) = Default::default();
+        Self {
+            definition,
+            policy,
+            effects,
+            limits: quota.limits(),
+            quota,
+            gate,
+            plan,
+            planner,
+            is_checked,
+            approval,
+            grants,
+            digest,
+        }
+    }
+
+    /// A plan needs approval if one of its steps would, unless the config has a rule for its planner.
+    pub(super) fn planned(self, plan: Value, planner: Option<Arc<Self>>, has_step_that_asks: bool) -> Self {
+        let has_rule = self.policy.approval(self.definition.link()).is_some();
+        let writes_otherwise =
+            self.writes_itself() || self.manifest().error_codes.iter().any(|code| code.on_error.is_some());
+        let approval =
+            if has_rule || has_step_that_asks || writes_otherwise { self.approval } else { Approval::Allow };
+        Self { plan: Some(plan), planner, approval, ..self }
+    }
+
+    /// Whether a call of it starts with writing a plan.
+    pub fn is_planner(&self) -> bool {
+        self.manifest().implementation.kind == crate::ImplementationType::Planner && self.plan.is_none()
+    }
+
+    pub(crate) fn writes_itself(&self) -> bool {
+        !self.writes().is_empty() && super::effects::own_writes(&self.definition).is_some()
+    }
+
+    pub(crate) fn awaits_reflection(&self) -> bool {
+        self.effects.unreflected > 0
+    }
+
+    pub(crate) fn budget(&self) -> skillcell_sandbox::Budget {
+        skillcell_sandbox::Budget { fuel: self.limits.fuel, cpu: self.limits.cpu }
     }
 
     /// What it is granted when no other skill calls it.
@@ -61,9 +119,7 @@ impl Skill {
 
     /// The hint for a call that has met the limit `key`.
     pub(crate) fn how_to_raise(&self, key: &str) -> String {
-        let constraints = &self.manifest().constraints;
-        let asked =
-            Quota { timeout_ms: constraints.timeout_ms, ..constraints.quota }.under(&Quota::UNBOUNDED);
+        let asked = self.definition.asked().under(&Quota::UNBOUNDED);
         let (asked, enforced) = (json!(asked)[key].take(), json!(self.quota)[key].take());
         match key {
             _ if asked != enforced => format!("raise `limits.{key}` in the config; it is {enforced} now"),
@@ -112,7 +168,7 @@ impl Skill {
 
     /// Whether it, or a skill that it calls, may use the network.
     pub fn uses_network(&self) -> bool {
-        self.effects.reach.iter().any(|skill| !skill.checked.rules.is_empty())
+        self.effects.reach.iter().any(|skill| !skill.checked.rules.is_empty() || skill.rpc().is_some())
     }
 
     /// What happens when it is called.
@@ -142,9 +198,19 @@ impl Skill {
         self.whole_input_schema().map_or_else(|| json!({}), crate::schema::without_injected)
     }
 
-    fn whole_input_schema(&self) -> Option<&Value> {
+    pub(crate) fn whole_input_schema(&self) -> Option<&Value> {
         let written = self.definition.checked.input.as_ref().map(|schema| schema.json());
         written.or_else(|| self.definition.own_schema("input"))
+    }
+
+    /// An input as a model may see it.
+    pub fn without_injected(&self, input: &Value) -> Value {
+        let (mut shown, schema) = (input.clone(), self.whole_input_schema().unwrap_or(&Value::Null));
+        shown
+            .as_object_mut()
+            .into_iter()
+            .for_each(|fields| fields.retain(|name, _| schema["properties"][name]["injected"] != true));
+        shown
     }
 
     /// Whether one of its input's properties has `keyword`.
@@ -180,8 +246,7 @@ impl Skill {
         self.definition.problem(pointer, message)
     }
 
-    /// Everything that a caller may know of it, as `show --json` and the REST API give it.
-    pub fn describe(&self) -> Value {
+    pub(super) fn describe(&self) -> Value {
         let manifest = self.manifest();
         let mut permissions = json!(manifest.permissions);
         permissions["network"] = self.definition.checked.rules.iter().map(ToString::to_string).collect();
@@ -198,6 +263,7 @@ impl Skill {
             "idempotent": self.is_idempotent(),
             "approval": self.approval,
             "permissions": permissions,
+            "service": manifest.implementation.service,
             "limits": self.quota,
             "error_codes": manifest.error_codes,
             "input_schema": self.input_schema(),

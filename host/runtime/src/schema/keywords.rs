@@ -130,7 +130,13 @@ fn respell(fields: Map<String, Value>, pointer: &str) -> Result<Map<String, Valu
         let is_snake_case_of =
             |known: &&str| key.contains('_') && key.replace('_', "").eq_ignore_ascii_case(known);
         let keyword = keywords().find(|known| *known == key || is_snake_case_of(known));
-        let foreign = || FOREIGN.iter().find(|(word, _)| *word == key).map(|(_, keyword)| *keyword);
+        // `optional: true` only says what holds anyway.
+        let foreign = || {
+            FOREIGN
+                .iter()
+                .find(|(word, _)| *word == key && (key != "optional" || value != true))
+                .map(|(_, keyword)| *keyword)
+        };
         if let (None, Some(meant)) = (keyword, foreign().or_else(|| near_miss(&key, keywords())))
             && !key.starts_with("x-")
         {

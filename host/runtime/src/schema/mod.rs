@@ -207,3 +207,34 @@ pub(crate) fn without_injected(schema: &Value) -> Value {
     }
     shown
 }
+
+/// Why a scalar can't be of this shape, even when it is converted. Only its type and the choices are looked at.
+pub(crate) fn misfit(shape: &Shape, value: &Value) -> Option<String> {
+    let fits = |value: &Value| {
+        let names: &[_] = match value {
+            Value::Null => return true,
+            Value::Bool(_) => &["boolean"],
+            Value::Number(number) if number.as_f64().is_some_and(|number| number.fract() != 0.0) => {
+                &["number"]
+            }
+            Value::Number(_) => &["integer", "number"],
+            Value::String(_) => {
+                return shape.takes_any_text() || shape.choices().any(|choice| choice == value);
+            }
+            Value::Array(_) => &["array"],
+            Value::Object(_) => &["object"],
+        };
+        names.iter().any(|name| shape.has_type(name)) || shape.choices().any(|choice| choice == value)
+    };
+    let mut converted = value.clone();
+    normalise::convert(shape.clone(), &mut converted);
+    let wanted = || {
+        shape
+            .choices()
+            .next()
+            .map_or_else(|| shape.all("type").collect::<Vec<_>>(), |_| shape.choices().collect())
+    };
+    let wanted = || wanted().iter().map(ToString::to_string).collect::<Vec<_>>().join(" or ");
+    (shape.is_typed() && !fits(value) && !fits(&converted))
+        .then(|| format!("{} can't be {}", clip(value.to_string(), 100), wanted()))
+}

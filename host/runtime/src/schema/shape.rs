@@ -70,7 +70,7 @@ impl<'a> Shape<'a> {
     }
 
     /// Whether objects here come in alternative forms, so that no one property list is sure to apply.
-    pub(super) fn has_rival_objects(&self) -> bool {
+    pub(crate) fn has_rival_objects(&self) -> bool {
         let alternatives = self.all("anyOf").chain(self.all("oneOf")).filter_map(Value::as_array).flatten();
         alternatives
             .filter(|part| Self::gather(self.root, vec![part]).all("properties").next().is_some())
@@ -81,6 +81,20 @@ impl<'a> Shape<'a> {
     /// The declared properties of an object.
     pub fn property_names(&self) -> impl Iterator<Item = &'a String> {
         self.all("properties").filter_map(Value::as_object).flat_map(|properties| properties.keys())
+    }
+
+    /// Whether it declares properties, and does not say that there may be others.
+    pub(crate) fn lists_all_properties(&self) -> bool {
+        let has_others = self
+            .all("additionalProperties")
+            .chain(self.all("patternProperties"))
+            .any(|others| others != false);
+        self.property_names().next().is_some() && !has_others
+    }
+
+    /// The shape that every item of an array has.
+    pub fn any_item(&self) -> Self {
+        if self.prefix_length() > 0 { Self::gather(self.root, Vec::new()) } else { self.item(0) }
     }
 
     /// Whether an object must have the property `name`.

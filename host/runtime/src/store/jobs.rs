@@ -41,6 +41,15 @@ pub(crate) struct StoredCall {
     pub(crate) has_token: bool,
     /// Why it counts as writing.
     pub(crate) writes: Vec<String>,
+    /// The plan, and whether the job's skill is the planner that wrote it.
+    #[serde(default)]
+    pub(crate) plan: Option<(Value, bool)>,
+    /// The names and versions that it can reach.
+    #[serde(default)]
+    pub(crate) pins: Option<Vec<(String, String)>>,
+    /// Whether to run it again would be to repeat a write, as it has no steps and is not idempotent.
+    #[serde(default)]
+    pub(crate) is_one_write: bool,
 }
 
 #[derive(Clone, Deserialize)]
@@ -150,7 +159,8 @@ impl Store {
 
     /// Ends a job that no live process is running, if it still stands as `job` says.
     pub(crate) async fn close(&self, job: &Row, result: &CallResult) -> Result<bool, Error> {
-        let sql = "UPDATE jobs SET state = 'done', result = $4, call = NULL, expires_at = $6,
+        let sql = "UPDATE jobs SET state = 'done', result = $4, expires_at = $6,
+              call = CASE WHEN EXISTS (SELECT 1 FROM steps WHERE job_id = $1) THEN call END,
                 callback_at = CASE WHEN callback IS NULL THEN NULL ELSE $5 END
             WHERE id = $1 AND state = $2 AND runs = $3 RETURNING id";
         self.execute(
@@ -169,15 +179,30 @@ impl Store {
 
     /// Stores the result of a job that this process ran. It also replaces an "outcome unknown" that
     /// another process wrote while this one was merely slow.
+    /// One that failed keeps its input if it has steps to go on from.
     pub(crate) async fn finish(self: &Arc<Self>, id: &str, result: &CallResult) {
-        let sql = "UPDATE jobs SET state = 'done', result = $3, call = NULL, expires_at = $5,
-                callback_at = CASE WHEN callback IS NULL THEN NULL ELSE $4 END
+        let sql = "UPDATE jobs SET state = 'done', result = $3, expires_at = $5,
+              call = CASE WHEN $6 = 0 AND EXISTS (SELECT 1 FROM steps WHERE job_id = $1) THEN call END,
+              callback_at = CASE WHEN callback IS NULL THEN NULL ELSE $4 END
             WHERE id = $1 AND runner = $2";
+        let succeeded = result.error.is_none();
         self.insist(
             sql,
-            json!([id, self.runner, json!(result).to_string(), now_ms(), now_ms() + RETENTION_MS]),
+            json!([
+                id,
+                self.runner,
+                json!(result).to_string(),
+                now_ms(),
+                now_ms() + RETENTION_MS,
+                i64::from(succeeded)
+            ]),
         )
         .await;
+        if succeeded {
+            let sql = "DELETE FROM steps WHERE job_id = $1 AND EXISTS (SELECT 1 FROM jobs WHERE id = $1 AND call IS NULL)";
+            // What this leaves is deleted within the hour.
+            let _ = self.execute(sql, json!([id])).await;
+        }
     }
 
     /// The job that waits for approval of the same call as `job`.
@@ -201,6 +226,15 @@ impl Store {
     pub(crate) async fn requeue(&self, job: &Row) -> Result<(), Error> {
         let sql = "UPDATE jobs SET state = 'queued' WHERE id = $1 AND state = 'running' AND runs = $2";
         self.execute(sql, json!([job.id, job.runs])).await.map(drop)
+    }
+
+    /// Lets go of a job that this process has claimed and not started.
+    pub(crate) async fn give_back(self: &Arc<Self>, job: &Row) {
+        self.insist(
+            "UPDATE jobs SET state = 'queued' WHERE id = $1 AND state = 'running' AND runner = $2",
+            json!([job.id, self.runner]),
+        )
+        .await;
     }
 
     pub(super) async fn delete_expired(&self) -> Result<(), Error> {

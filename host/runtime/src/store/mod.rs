@@ -8,6 +8,7 @@ mod jobs;
 mod locks;
 mod runs;
 mod sqlite;
+mod steps;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -24,6 +25,7 @@ pub use jobs::JobState;
 pub(crate) use jobs::{Row, StoredCall};
 pub(crate) use locks::SharedLock;
 pub use runs::{Runs, StoredRun};
+pub(crate) use steps::{Ledger, StepState};
 
 use crate::{Error, new_secret_id};
 
@@ -42,6 +44,11 @@ const MIGRATIONS: [&str; 2] = [include_str!("migrations/1.sql"), include_str!("m
 trait Database: Send + Sync {
     /// Runs one statement, with `$1`, `$2`… bound to `params`. Each row is an object.
     async fn query(&self, sql: &'static str, params: Vec<Value>) -> Result<Vec<Value>, String>;
+
+    /// How long a failure may take to pass by itself.
+    fn patience(&self) -> Duration {
+        Duration::ZERO
+    }
 }
 
 pub(crate) struct Store {
@@ -92,6 +99,17 @@ impl Store {
     /// Whether the statement returned a row.
     async fn execute(&self, sql: &'static str, params: Value) -> Result<bool, Error> {
         Ok(!self.query::<serde::de::IgnoredAny>(sql, params).await?.is_empty())
+    }
+
+    /// For a statement that is safe to repeat, and without which a job can't go on: it waits out a restart of the database.
+    async fn persist<T: DeserializeOwned>(&self, sql: &'static str, params: Value) -> Result<Vec<T>, Error> {
+        let end = tokio::time::Instant::now() + self.database.patience();
+        loop {
+            match self.query(sql, params.clone()).await {
+                Err(_) if tokio::time::Instant::now() < end => tokio::time::sleep(POLL * 2).await,
+                outcome => return outcome,
+            }
+        }
     }
 
     /// For recording what has already happened: if the statement fails, it is tried again until it works.

@@ -70,10 +70,10 @@ impl Runs<'_> {
     }
 
     /// Marks a held run as gone on, so that no other process takes it from its stored state.
-    pub async fn proceed(&self, id: &str) -> Result<(), Error> {
+    pub async fn proceed(&self, id: &str, result: Value) -> Result<(), Error> {
         let store = self.0.0.store().await?;
-        let sql = "UPDATE runs SET job_id = NULL, state = NULL WHERE id = $1 AND runner = $2 RETURNING id";
-        let is_ours = store.execute(sql, json!([id, store.runner])).await?;
+        let sql = "UPDATE runs SET job_id = NULL, state = NULL, result = $3 WHERE id = $1 AND runner = $2 RETURNING id";
+        let is_ours = store.execute(sql, json!([id, store.runner, result.to_string()])).await?;
         is_ours.then_some(()).ok_or_else(|| Error::internal("another process has taken this run over"))
     }
 

@@ -76,6 +76,7 @@ impl Resolve for Reach {
 #[derive(Default)]
 pub struct Network {
     pub(super) allow: Vec<HostPattern>,
+    pinned: Option<std::net::IpAddr>,
     pub(super) needles: Arc<Needles>,
     pub(super) stand_in: Option<StandIn>,
     proxy: Option<Proxy>,
@@ -97,7 +98,55 @@ impl Network {
             None => Vec::new(),
         };
         let needles = Arc::new(Needles::new(secrets.iter().flat_map(|secret| secret.spellings())));
-        Ok(Self { allow, needles, stand_in, proxy, no_proxy, extra_roots, clients: Default::default() })
+        Ok(Self {
+            allow,
+            pinned: None,
+            needles,
+            stand_in,
+            proxy,
+            no_proxy,
+            extra_roots,
+            clients: Default::default(),
+        })
+    }
+
+    /// The same settings, with the host and port of `url` as the one allowed address.
+    /// With `pinned`, its name leads there.
+    pub fn allowing(&self, url: &Url, pinned: Option<std::net::IpAddr>) -> Self {
+        let address = format!(
+            "{}:{}",
+            url.host_str().unwrap_or_default(),
+            url.port_or_known_default().unwrap_or_default()
+        );
+        let Self { needles, stand_in, proxy, no_proxy, extra_roots, .. } = self;
+        let (needles, stand_in, proxy) = (needles.clone(), stand_in.clone(), proxy.clone());
+        Self {
+            allow: Vec::from_iter(address.parse()),
+            pinned,
+            needles,
+            stand_in,
+            proxy,
+            no_proxy: no_proxy.clone(),
+            extra_roots: extra_roots.clone(),
+            clients: Default::default(),
+        }
+    }
+
+    /// Whether there is any secret to look for.
+    pub fn has_secrets(&self) -> bool {
+        !self.needles.is_empty()
+    }
+
+    /// `bytes` with every secret blanked out, at the same length.
+    pub fn blank(&self, bytes: &[u8]) -> Vec<u8> {
+        let mut clean = bytes.to_vec();
+        self.needles.blank(bytes, &mut clean);
+        clean
+    }
+
+    /// The same for text.
+    pub fn scrub(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.blank(text.as_bytes())).into()
     }
 
     pub(super) fn is_proxied(&self, url: &Url) -> bool {
@@ -135,6 +184,10 @@ impl Network {
             let builder = match proxy {
                 Some(proxy) => builder.proxy(proxy.clone()),
                 None => builder.dns_resolver(reach),
+            };
+            let builder = match self.pinned.filter(|address| reach.admits(*address)).zip(url.domain()) {
+                Some((address, name)) => builder.resolve(name, (address, 0).into()),
+                None => builder,
             };
             builder.build().map_err(super::traffic::describe)
         };

@@ -69,6 +69,19 @@ pub(super) fn out_of_reach(reach: Reach, method: &Method, url: &Url) -> Denial {
 }
 
 impl NetworkGrant {
+    /// The headers that carry the secret of a POST to `url`, for a protocol that makes its own connection.
+    pub async fn credentials(&self, url: &Url) -> Result<http::HeaderMap, Denial> {
+        let (Permit { reach, secret }, mut headers) =
+            (self.authorise(&Method::POST, url)?, http::HeaderMap::new());
+        if let (Reach::Private, Some(name)) = (reach, url.domain())
+            && reach.lookup(name).await.is_err()
+        {
+            return Err(out_of_reach(reach, &Method::POST, url));
+        }
+        secret.inspect(|secret| secret.attach(&mut url.clone(), &mut headers));
+        Ok(headers)
+    }
+
     pub(super) fn authorise(&self, method: &Method, url: &Url) -> Result<Permit, Denial> {
         let refuse = |kind, hint| Err(denial(kind, method, url, hint));
         let allowed = || self.network.allow.iter().filter(|host| host.matches(url));

@@ -7,7 +7,7 @@ use axum::http::{HeaderMap, StatusCode};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use skillcell::{Context, Error, Problem, code};
+use skillcell::{Context, Problem};
 
 use super::guard::{Bearer, Segment, header, read_json};
 use super::reply::result_reply;
@@ -25,6 +25,21 @@ pub(super) struct CallBody {
     callback: Option<String>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PlanBody {
+    /// A list of steps such as `{"skill": "orders", "input": {"id": "$0.user_id"}}`.
+    #[serde(alias = "steps")]
+    plan: Value,
+    /// The values of its `{name}`s.
+    #[serde(default = "no_arguments")]
+    input: Value,
+    /// As for a call.
+    context: Option<Context>,
+    /// As for a call.
+    callback: Option<String>,
+}
+
 fn no_arguments() -> Value {
     json!({})
 }
@@ -34,7 +49,7 @@ pub(super) async fn list(State(daemon): Shared, Bearer(identity): Bearer) -> Rep
     let skills: Vec<_> = catalog
         .all_versions()
         .filter(|skill| identity.caller.may_call(skill.name()))
-        .map(|skill| skill.describe())
+        .map(|skill| catalog.describe(skill))
         .collect();
     let is_theirs = |problem: &&Problem| {
         identity.is_admin || problem.skill.as_ref().is_some_and(|name| identity.caller.may_call(name))
@@ -46,10 +61,7 @@ pub(super) async fn list(State(daemon): Shared, Bearer(identity): Bearer) -> Rep
 }
 
 pub(super) async fn show(State(daemon): Shared, Bearer(identity): Bearer, Segment(name): Segment) -> Reply {
-    let (host, catalog) = (&daemon.server.host, daemon.server.host.catalog());
-    let skill = catalog.resolve(&name, &identity.caller)?;
-    host.load_schemas(skill).await.map_err(|problem| Error::new(code::LOAD_FAILED, problem))?;
-    Ok(json_reply(StatusCode::OK, &skill.describe()))
+    Ok(json_reply(StatusCode::OK, &daemon.server.host.describe(&name, &identity.caller).await?.1))
 }
 
 /// How long the caller wants to wait for a result, by `Prefer` (RFC 7240) or else by the config.
@@ -81,13 +93,36 @@ pub(super) async fn call(
     http: Request,
 ) -> Reply {
     let (head, body) = http.into_parts();
-    let body: CallBody = read_json(&daemon, &head.headers, body).await?;
+    let body = read_json(&daemon, &head.headers, body).await?;
+    make(&daemon, &identity, &head.headers, (name, None), body).await
+}
+
+pub(super) async fn plan(State(daemon): Shared, Bearer(identity): Bearer, http: Request) -> Reply {
+    let (head, body) = http.into_parts();
+    let PlanBody { plan, input, context, callback } = read_json(&daemon, &head.headers, body).await?;
+    make(
+        &daemon,
+        &identity,
+        &head.headers,
+        (String::new(), Some(plan)),
+        CallBody { input, context, callback },
+    )
+    .await
+}
+
+async fn make(
+    daemon: &super::Daemon,
+    identity: &crate::auth::Identity,
+    headers: &HeaderMap,
+    (skill, plan): (String, Option<Value>),
+    body: CallBody,
+) -> Reply {
     let mut request = identity.request(&daemon.server.template, body.context)?;
-    (request.skill, request.input, request.callback) = (name, body.input, body.callback);
+    (request.skill, request.plan, request.input, request.callback) = (skill, plan, body.input, body.callback);
     request.idempotency_key =
-        head.headers.get("idempotency-key").map(|key| key.as_bytes().escape_ascii().to_string());
-    request.trace_id = header(&head.headers, "traceparent").and_then(trace_id);
-    request.background_after = Some(patience(&daemon, &head.headers));
+        headers.get("idempotency-key").map(|key| key.as_bytes().escape_ascii().to_string());
+    request.trace_id = header(headers, "traceparent").and_then(trace_id);
+    request.background_after = Some(patience(daemon, headers));
     Ok(result_reply(&daemon.server.host.request(request).await))
 }
 

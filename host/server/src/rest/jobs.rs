@@ -3,7 +3,7 @@
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use serde_json::json;
-use skillcell::{CallResult, Error, Job, code};
+use skillcell::{CallResult, Error, InDoubt, Job, code};
 
 use super::guard::{Bearer, Segment};
 use super::reply::result_reply;
@@ -24,11 +24,11 @@ impl Server {
     }
 }
 
-fn require_admin(identity: &Identity) -> Result<(), Error> {
+pub(super) fn require_admin(identity: &Identity) -> Result<(), Error> {
     identity
         .is_admin
         .then_some(())
-        .ok_or_else(|| Error::new(code::PERMISSION_DENIED, "only the admin token can approve or deny"))
+        .ok_or_else(|| Error::new(code::PERMISSION_DENIED, "this needs the admin token"))
 }
 
 /// 200 if the job has ended as it was asked to, and 409 if it had already gone ahead.
@@ -67,4 +67,35 @@ pub(super) async fn deny(State(daemon): Shared, Bearer(identity): Bearer, Segmen
 pub(super) async fn cancel(State(daemon): Shared, Bearer(identity): Bearer, Segment(id): Segment) -> Reply {
     daemon.server.own_job(&identity, &id).await?;
     Ok(ended(&daemon.server.host.cancel(&id).await?, code::CANCELLED))
+}
+
+/// What an operator has found out about a write whose outcome is unknown.
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ResumeBody {
+    /// It did not take effect.
+    #[serde(default)]
+    rerun: bool,
+    /// It did, with this output.
+    assume: Option<serde_json::Value>,
+}
+
+pub(super) async fn resume(
+    State(daemon): Shared,
+    Bearer(identity): Bearer,
+    Segment(id): Segment,
+    http: axum::extract::Request,
+) -> Reply {
+    require_admin(&identity)?;
+    let (head, body) = http.into_parts();
+    let in_doubt = match super::guard::read_json(&daemon, &head.headers, body).await? {
+        ResumeBody { rerun: true, assume: Some(_) } => {
+            return Err(Error::new(code::INVALID_INPUT, "give `rerun` or `assume`, not both").into());
+        }
+        ResumeBody { rerun: true, .. } => InDoubt::Rerun,
+        ResumeBody { assume, .. } => assume.map_or(InDoubt::Stop, InDoubt::Assume),
+    };
+    Ok(result_reply(
+        &daemon.server.host.resume(&id, in_doubt, super::calls::patience(&daemon, &head.headers)).await?,
+    ))
 }

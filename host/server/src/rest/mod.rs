@@ -59,6 +59,8 @@ impl App {
             .route("/v1/skills/{name}", get(calls::show))
             .route("/v1/skills/{name}/call", post(calls::call))
             .route("/v1/search", post(calls::search))
+            .route("/v1/plans", post(calls::plan))
+            .route("/v1/jobs/{id}/resume", post(jobs::resume))
             .route("/v1/runs", post(runs::start))
             .route("/v1/runs/{id}", get(runs::show))
             .route("/v1/jobs", get(jobs::list))

@@ -8,8 +8,9 @@ use skillcell::{CallResult, Error, Job, Problem};
 use skillcell_agent::tools::moved;
 use skillcell_agent::{Candidate, RunResult, Search};
 
-use super::calls::CallBody;
+use super::calls::{CallBody, PlanBody};
 use super::guard::Bearer;
+use super::jobs::ResumeBody;
 use super::runs::RunBody;
 use super::{Reply, Shared, json_reply};
 
@@ -122,6 +123,8 @@ pub(super) async fn document(State(daemon): Shared, Bearer(identity): Bearer) ->
         "/v1/skills/{name}": {"get": by_name(operation("getSkill", "One skill", skill))},
         "/v1/skills/{name}/call": {"post": by_name(call_operation("callSkill", "Call any skill", &call, result.clone()))},
         "/v1/search": {"post": with_body(operation("searchSkills", "The skills that suit a task", lists(&[("skills", found)])), search)},
+        "/v1/plans": {"post": call_operation("runPlan", "Check a plan and run it", taken.root_schema_for::<PlanBody>().as_value(), result.clone())},
+        "/v1/jobs/{id}/resume": {"post": with_body(may_be_pending(on_job("resumeJob", "Go on with a job that failed (admin)")), taken.root_schema_for::<ResumeBody>())},
         "/v1/runs": {"post": with_body(may_be_pending(operation("startRun", "Have the model answer a request with the skills", run.clone())), taken.root_schema_for::<RunBody>())},
         "/v1/runs/{id}": {"get": with_parameter(may_be_pending(operation("getRun", "A run that has had to wait for an approval", run)), "path", "id", "The run's id")},
         "/v1/jobs": {"get": operation("listJobs", "The caller's jobs, or all for the admin token", lists(&[("jobs", job)]))},

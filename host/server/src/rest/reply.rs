@@ -44,7 +44,7 @@ impl IntoResponse for Refusal {
 
 pub(super) fn status_of(error: &Error) -> StatusCode {
     match &*error.code {
-        code::INVALID_INPUT => StatusCode::BAD_REQUEST,
+        code::INVALID_INPUT | code::INVALID_PLAN => StatusCode::BAD_REQUEST,
         crate::code::UNAUTHORIZED => StatusCode::UNAUTHORIZED,
         code::PERMISSION_DENIED | code::APPROVAL_DENIED => StatusCode::FORBIDDEN,
         code::NOT_FOUND => StatusCode::NOT_FOUND,

@@ -32,6 +32,9 @@ pub(super) struct RunBody {
     /// Answer with server-sent events, as `Accept: text/event-stream` also does.
     #[serde(default)]
     stream: bool,
+    /// Have the model write one plan, which then runs without it.
+    #[serde(default)]
+    plan: bool,
 }
 
 /// A run's own limits bound what can queue up here.
@@ -78,16 +81,22 @@ fn reply(result: &RunResult) -> Response {
             json_reply(StatusCode::ACCEPTED, result),
         )
             .into_response(),
+        // Invalid arguments that end a run are the model's, and no fault of the client.
+        _ if result.usage.steps > 0
+            && result.error.as_ref().map(status_of) == Some(StatusCode::BAD_REQUEST) =>
+        {
+            json_reply(StatusCode::UNPROCESSABLE_ENTITY, result)
+        }
         _ => json_reply(result.error.as_ref().map_or(StatusCode::OK, status_of), result),
     }
 }
 
 pub(super) async fn start(State(daemon): Shared, Bearer(identity): Bearer, http: Request) -> Reply {
     let (head, body) = http.into_parts();
-    let RunBody { request, context, stream } = read_json(&daemon, &head.headers, body).await?;
+    let RunBody { request, context, stream, plan } = read_json(&daemon, &head.headers, body).await?;
     let mut template = identity.request(&daemon.server.template, context)?;
     template.trace_id = header(&head.headers, "traceparent").and_then(trace_id);
-    let agent = daemon.server.agent(template)?;
+    let agent = daemon.server.agent(template).map(|agent| if plan { agent.planning() } else { agent })?;
     let place = daemon
         .server
         .runs
