@@ -139,20 +139,50 @@ fn random_workflow(
     );
 }
 
+/// What an operator finds out about the writes in doubt, if one verdict can say it.
+fn verdict(result: &CallResult, effects: &[String]) -> Option<InDoubt> {
+    let doubtful = result
+        .error
+        .as_ref()?
+        .message
+        .strip_prefix("outcome unknown: check whether ")?
+        .split('`')
+        .skip(1)
+        .step_by(2);
+    let key = |doubt: &str| {
+        let (path, undo) = doubt.split_once("'s compensation").map_or((doubt, ""), |(path, _)| (path, "-"));
+        path.split_once('/').map_or(format!("{undo}flow/{path}"), |(outer, inner)| {
+            format!("{undo}inner{}/{inner}", &outer[1..])
+        })
+    };
+    match &Vec::from_iter(doubtful.map(key))[..] {
+        keys if keys.iter().all(|key| !effects.contains(key)) => Some(InDoubt::Rerun),
+        [key] => Some(InDoubt::Assume(json!(key))),
+        _ => None,
+    }
+}
+
 #[test]
 fn over_random_graphs_failures_and_crashes_each_write_happens_once_in_order_and_is_kept_or_undone() {
     let mut endings = HashMap::<_, u32>::new();
     for seed in 0..150 {
         let (site, mut random, mut calls) = (Site::new(), fastrand::Rng::with_seed(seed), HashMap::new());
         random_workflow(&site, &mut random, "flow", &mut calls);
-        let world = Arc::new(Mutex::new(World { fuse: Some(random.u32(..20)), ..World::default() }));
+        let world = Arc::new(Mutex::new(World { fuse: Some(random.u32(..12)), ..World::default() }));
         let mut result = process(&site, &world, async |host| call(&host, "flow", json!({})).await);
         let has_crashed = result.is_none();
         while result.is_none() {
             world.lock().fuse = random.bool().then(|| random.u32(..8));
             result = process(&site, &world, async |host| {
                 let id = host.jobs(None, 1).await.unwrap().remove(0).id;
-                host.resume(&id, InDoubt::Stop, Duration::MAX).await.unwrap()
+                loop {
+                    let result = host.resume(&id, InDoubt::Stop, Duration::MAX).await.unwrap();
+                    let Some(verdict) = verdict(&result, &world.lock().effects) else { return result };
+                    let result = host.resume(&id, verdict, Duration::MAX).await.unwrap();
+                    if !json!(result.error).to_string().contains("outcome unknown") {
+                        return result;
+                    }
+                }
             });
         }
 
@@ -176,12 +206,15 @@ fn over_random_graphs_failures_and_crashes_each_write_happens_once_in_order_and_
                 "success" => assert!(has_run && undone.is_none(), "{key} in {story}"),
                 code::FAILED if *kind != "kept" => assert_eq!(has_run, undone.is_some(), "{key} in {story}"),
                 code::FAILED => assert!(!has_run || is_named(), "{key} in {story}"),
-                // A write or a compensation was cut off. That is said, and left to the operator.
+                // Several writes were cut off at once. That is said, and left to the operator.
                 _ => assert!(has_crashed && story.contains("outcome unknown"), "{story}"),
             }
         }
     }
-    assert!(endings.len() == 6, "{endings:?}");
+    assert!(
+        ["success", code::FAILED].iter().all(|code| endings[&(code.to_string(), true)] >= 10),
+        "{endings:?}"
+    );
 }
 
 const STEPS: [&str; 3] = [
@@ -243,6 +276,23 @@ async fn after_kill_9_a_write_in_doubt_waits_for_the_operator_and_a_daemon_goes_
         has(site.read("workspace/log"), if keys.is_empty() { "az{" } else { "az7" });
         assert_eq!(site.read("workspace/log").matches("az").count(), 1);
     }
+}
+
+#[test]
+fn cancelling_a_job_that_a_crash_interrupted_undoes_its_writes() {
+    let (site, world) = (Site::new(), Arc::new(Mutex::new(World { fuse: Some(2), ..World::default() })));
+    site.workflow(
+        "flow",
+        &["{id: a, skill: undoable, input: {key: a}}", "{id: b, skill: read, uses: a, input: {key: b}}"],
+        "",
+    );
+    assert!(process(&site, &world, async |host| call(&host, "flow", json!({})).await).is_none());
+    world.lock().fuse = None;
+    let cancelled = process(&site, &world, async |host| {
+        host.cancel(&host.jobs(None, 1).await.unwrap()[0].id).await.unwrap()
+    });
+    cancelled.unwrap().fails(code::CANCELLED);
+    assert_eq!(world.lock().effects, ["a", "-a"]);
 }
 
 #[test]

@@ -107,6 +107,7 @@ async fn faults_are_found_at_load_with_their_line_and_the_nearest_name() {
             "{id: b, skill: probe, for_each: '{{ output.find.files[0:3] }}', input: '{{ item.pth }}'}",
             "did you mean `path`?",
         ),
+        ("{id: b, skill: probe, when: lenght(input)}", "did you mean `length`?"),
         ("{id: b, skill: probe, when: input.scna}", "did you mean `scan`?"),
         (
             "{id: b, skill: probe, for_each: '{{ output.find.truncated }}'}",
@@ -212,6 +213,25 @@ async fn a_handler_stands_in_for_a_step_and_its_own_write_is_the_one_undone() {
     let host = skills.into_iter().fold(site.builder(), Builder::native).build().await.unwrap();
     call(&host, "flow", json!({})).await.fails(code::TIMEOUT);
     assert_eq!(names(&log), "card invoice void");
+}
+
+#[tokio::test]
+async fn a_write_that_is_cut_off_is_named_and_one_that_was_skipped_is_not_undone() {
+    let (site, log) = (Site::new(), Log::default());
+    site.probe("slow", "side_effects: {writes: true, idempotent: true}\nconstraints: {timeout_ms: 200}");
+    site.workflow(
+        "maybe",
+        &["{id: a, skill: pay, when: false}"],
+        "side_effects: {compensate_on_failure: pay}",
+    );
+    site.workflow(
+        "flow",
+        &["{id: m, skill: maybe}", "{id: s, skill: slow, uses: m, input: {op: sleep}}"],
+        "",
+    );
+    let host = site.builder().native(noting("pay", "side_effects: [write]", 0, &log)).build().await.unwrap();
+    has(&call(&host, "flow", json!({})).await.fails(code::TIMEOUT).message, "; may have taken effect: s");
+    assert_eq!(names(&log), "");
 }
 
 #[tokio::test]

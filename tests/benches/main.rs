@@ -9,6 +9,7 @@ mod peers;
 mod process;
 mod selection;
 mod timing;
+mod traces;
 mod workflows;
 
 #[path = "../all/support/mod.rs"]
@@ -19,7 +20,7 @@ use clap::Parser;
 
 #[derive(Parser)]
 struct Options {
-    /// library, process, daemon, peers, selection, workflows; all if left out
+    /// library, process, daemon, peers, selection, workflows, traces; all if left out
     sections: Vec<String>,
     /// A command that prints Extism's median time for a call with a fresh plugin, in µs
     #[arg(long)]
@@ -51,6 +52,9 @@ async fn main() {
     }
     if wanted("workflows") {
         workflows::run().await;
+    }
+    if wanted("traces") {
+        traces::run().await;
     }
     if wanted("process") {
         process::run().await;

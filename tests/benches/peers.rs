@@ -12,7 +12,7 @@ const SPAN: Duration = Duration::from_secs(1);
 const ROUNDS: u32 = 3;
 
 /// A server and a call to its word count, once that answers.
-fn start(command: &mut Command) -> (Mcp, Value) {
+pub fn start(command: &mut Command) -> (Mcp, Value) {
     let mut mcp = Mcp::start(command, "2025-06-18", json!({}));
     let started = Instant::now();
     loop {
@@ -29,7 +29,7 @@ fn start(command: &mut Command) -> (Mcp, Value) {
 }
 
 /// Calls a second. Every reply is checked.
-fn rate((mcp, call): &mut (Mcp, Value)) -> f64 {
+pub fn rate((mcp, call): &mut (Mcp, Value)) -> f64 {
     let (started, mut open, mut done) = (Instant::now(), 0, 0.0);
     while open > 0 || started.elapsed() < SPAN {
         while open < IN_FLIGHT && started.elapsed() < SPAN {

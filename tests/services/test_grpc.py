@@ -128,7 +128,7 @@ def test_show_derives_the_input_schema(site: Site, shop: GrpcServer) -> None:
     assert "string" in fields["customer_id"]["type"]
     assert "integer" in fields["page_size"]["type"]
     assert "integer" in fields["after_id"]["type"]
-    assert {"OPEN", "SHIPPED"} <= set(fields["state"]["enum"])
+    assert {"OPEN", "SHIPPED"} <= set(fields["state"]["anyOf"][0]["enum"])
     assert "string" in fields["tags"]["items"]["type"]
 
 

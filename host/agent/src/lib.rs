@@ -11,7 +11,7 @@ mod summary;
 pub mod tools;
 
 pub use model::{Message, Model, OnText, Prompt, ProviderModel, Reply, Tokens, ToolCall, ToolResult};
-pub use run::{Agent, CallRecord, Conversation, Event, Observer, RunResult, RunUsage};
+pub use run::{Agent, CallRecord, Conversation, Event, Observer, RunResult, RunUsage, replay};
 pub use selector::{Candidate, Progress, Search, Selector};
 pub use skills::{MODEL_SKILLS, with_model_skills, with_planner};
 

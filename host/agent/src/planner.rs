@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use skillcell::{Call, Error, NativeSkill, code};
 
-use crate::model::{ask, cut_off};
+use crate::model::{Asker, cut_off};
 use crate::skills::Chosen;
 use crate::tools::Tool;
 use crate::{Message, Prompt, Reply, ToolCall, ToolResult};
@@ -62,8 +62,9 @@ async fn write(chosen: Chosen, input: Value, call: Call) -> Result<Value, Error>
     );
     let mut history = vec![Message::User(format!("The task's input: {}", skill.without_injected(&input)))];
     loop {
-        let reply =
-            ask(&*model, Prompt { system: &system, history: &history, tools: &[tool()] }, &|_| {}).await?;
+        let reply = Asker { model: &*model, tracer: call.tracer() }
+            .ask(Prompt { system: &system, history: &history, tools: &[tool()] }, &|_| {})
+            .await?;
         if reply.is_cut {
             return Err(cut_off());
         }
@@ -73,10 +74,17 @@ async fn write(chosen: Chosen, input: Value, call: Call) -> Result<Value, Error>
         } else {
             reply.calls.clone()
         };
+        calls.iter().for_each(|asked| crate::tools::learn(call.tracer(), call.catalog().ok(), asked));
         let plan = steps(calls[0].arguments.clone());
         let error = match call.check_plan(&plan, &input).await {
             Err(error) if error.code == code::INVALID_PLAN && history.len() / 2 < crate::run::CORRECTIONS => {
                 error
+            }
+            Err(_) if plan.is_null() => {
+                return Err(Error::new(
+                    code::INVALID_PLAN,
+                    format_args!("the model gave no plan, and said: {}", reply.text),
+                ));
             }
             checked => return checked.map(|()| plan),
         };

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use skillcell::{Builder, Call, Config, Error, NativeSkill};
 
-use crate::model::ask_once;
+use crate::model::Asker;
 use crate::summary::summarise;
 use crate::{Model, ProviderModel, Tokens};
 
@@ -81,7 +81,8 @@ pub fn with_model_skills(builder: Builder, model: Option<Arc<dyn Model>>) -> Bui
         NativeSkill::new(MODEL_SKILLS[0], description, move |Question { prompt, system }, call| {
             let model = first.for_call(&call);
             async move {
-                let reply = ask_once(&*model?, &system, prompt).await?;
+                let reply =
+                    Asker { model: &*model?, tracer: call.tracer() }.ask_once(&system, prompt).await?;
                 Ok(Completion { text: reply.text, tokens: reply.tokens })
             }
         });
@@ -93,7 +94,8 @@ pub fn with_model_skills(builder: Builder, model: Option<Arc<dyn Model>>) -> Bui
                 "Summarise a text in its own language, in at most {} words.",
                 max_words.unwrap_or(150)
             );
-            let (summary, tokens) = summarise(&*model?, &task, &text).await?;
+            let (summary, tokens) =
+                summarise(Asker { model: &*model?, tracer: call.tracer() }, &task, &text).await?;
             Ok(Summary { summary, tokens })
         }
     });

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use skillcell::{Caller, Catalog, Error, Host, Shape, Skill, code};
+use skillcell::{Caller, Catalog, Error, Host, Shape, Skill, Tracer, code};
 
 use crate::{Candidate, Search, Selector};
 
@@ -188,4 +188,26 @@ pub async fn find_skills(selector: &Selector, caller: &Caller, arguments: Value)
     };
     let found = selector.search(&search, caller).await?;
     Ok(json!({"skills": listing(of_candidates(selector.host(), &found).await)}))
+}
+
+/// Has the sensitive arguments of a model's call masked in the trace, even if the call is never made.
+pub(crate) fn learn(tracer: &Tracer, catalog: Option<&std::sync::Arc<Catalog>>, call: &crate::ToolCall) {
+    let arguments = opened(call.arguments.clone());
+    let steps = if call.name == crate::planner::RUN_PLAN {
+        crate::planner::steps(arguments.clone())
+    } else {
+        Value::Null
+    };
+    let mut calls = vec![if call.name == CALL_SKILL {
+        (arguments["name"].as_str(), &arguments["input"])
+    } else {
+        (Some(&*call.name), &arguments)
+    }];
+    calls.extend(steps.as_array().into_iter().flatten().map(|step| (step["skill"].as_str(), &step["input"])));
+    for (name, input) in calls {
+        catalog
+            .zip(name)
+            .and_then(|(catalog, name)| catalog.resolve(name, &Caller::default()).ok())
+            .inspect(|skill| tracer.learn(skill, Some(input), None, true));
+    }
 }

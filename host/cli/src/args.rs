@@ -135,6 +135,9 @@ pub enum Command {
     },
     /// Cancel a job
     Cancel { id: String },
+    /// See what happened, and run it again
+    #[command(subcommand)]
+    Trace(TraceCommand),
     /// Make a working skill, with tests and its SDK
     New {
         name: String,
@@ -191,4 +194,51 @@ pub struct EvalArgs {
     /// Save the report, unless it has a regression
     #[arg(long, value_name = "FILE")]
     pub save_baseline: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum TraceCommand {
+    /// List the newest calls and runs
+    List {
+        #[command(flatten)]
+        filter: TraceFilter,
+        /// How many
+        #[arg(long, short = 'n', default_value_t = 30)]
+        limit: u32,
+    },
+    /// Draw one trace as a waterfall
+    Show { id: String },
+    /// Run a trace again with no real effects, and show what differs
+    Replay {
+        id: String,
+        /// Call the versions that a new call would get, and not those in the trace
+        #[arg(long)]
+        latest: bool,
+    },
+    /// Print spans as JSON Lines, newest first, with hashes in place of payloads
+    Export {
+        /// Only this trace
+        id: Option<String>,
+        #[command(flatten)]
+        filter: TraceFilter,
+    },
+}
+
+#[derive(Args)]
+pub struct TraceFilter {
+    /// Only calls of this skill, at any depth
+    #[arg(long, value_name = "NAME")]
+    pub skill: Option<String>,
+    /// success, error, timeout, cancelled, pending, running, or failed for any with an error
+    #[arg(long)]
+    pub status: Option<String>,
+    /// Only this error code, at any depth
+    #[arg(long)]
+    pub code: Option<String>,
+    /// Only the calls of this token
+    #[arg(long, value_name = "NAME")]
+    pub caller: Option<String>,
+    /// None older than this, such as 90m, 2d or 2027-01-02T09:00Z
+    #[arg(long, value_name = "AGE")]
+    pub since: Option<String>,
 }

@@ -13,7 +13,7 @@ use crate::{Exit, print};
 const LISTED_JOBS: u32 = 100;
 
 /// A host that only reads and marks jobs.
-async fn clerk() -> Result<Host> {
+pub async fn clerk() -> Result<Host> {
     Ok(Host::builder().home(setup::home()?).label("clerk").for_few_calls().build().await?)
 }
 
@@ -55,7 +55,7 @@ pub async fn list(flags: &Flags, id: Option<&str>) -> Result<Exit> {
 }
 
 /// A host that is set up as the one with this label was, or else `clerk`.
-async fn host_for(label: &str, clerk: Host) -> Result<Host> {
+pub async fn host_for(label: &str, clerk: Host) -> Result<Host> {
     let Ok(setup) = serde_json::from_str::<Setup>(label) else { return Ok(clerk) };
     Ok(setup.builder()?.label(label).for_few_calls().build().await?)
 }
@@ -103,12 +103,15 @@ pub async fn end(flags: &Flags, id: &str, wanted: &str) -> Result<Exit> {
     let run = host.runs().find(id).await?;
     // A run is stopped through the job that it waits for.
     let id = &run.as_ref().and_then(|run| run.job_id.clone()).unwrap_or(id.into());
+    let job = host.job(id).await?;
+    let host = if job.state == JobState::Queued { host_for(&job.label, host).await? } else { host };
     let result = if wanted == code::CANCELLED { host.cancel(id).await? } else { host.deny(id).await? };
     let has_ended = result.error.as_ref().is_some_and(|error| error.code == wanted);
     // The model has to be told.
     if let Some(exit) = resume_run(&host, run.filter(|_| has_ended), flags).await? {
-        return Ok(exit);
+        return Ok(if wanted == code::CANCELLED { Exit::Success } else { exit });
     }
+    host.shutdown(Duration::from_secs(25)).await;
     if flags.json {
         print::json(&result);
     } else {

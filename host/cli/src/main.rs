@@ -7,11 +7,13 @@ mod catalog;
 mod draw;
 mod eval;
 mod jobs;
+mod otlp;
 mod print;
 mod run;
 mod serve;
 mod setup;
 mod terminal;
+mod trace;
 mod verify;
 
 use std::process::ExitCode;
@@ -65,7 +67,8 @@ fn main() -> ExitCode {
 }
 
 fn start(cli: Cli) -> Result<Exit> {
-    setup::prepare_process();
+    let exporter = otlp::Exporter::from_environment()?;
+    setup::prepare_process(exporter.clone());
     let serves = matches!(cli.command, Command::Mcp { .. } | Command::Serve { .. });
     let runtime = if serves { Builder::new_multi_thread() } else { Builder::new_current_thread() }
         .enable_all()
@@ -73,6 +76,7 @@ fn start(cli: Cli) -> Result<Exit> {
     let exit = runtime.block_on(dispatch(cli));
     // A thread that is stuck on a dead network folder, or on the terminal, must not keep the process.
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    exporter.inspect(otlp::Exporter::finish);
     exit
 }
 
@@ -94,6 +98,7 @@ async fn dispatch(Cli { command, flags }: Cli) -> Result<Exit> {
             )
             .await
         }
+        Command::Trace(command) => trace::run(&flags, command).await,
         Command::List => catalog::list(&flags).await,
         Command::Show { name, mermaid } => catalog::show(&flags, &name, mermaid).await,
         Command::Search { text, k, category } => {

@@ -130,6 +130,9 @@ pub fn result(result: &CallResult, as_json: bool) -> Exit {
         side_notes(result);
         next.inspect(|(command, why)| note(format_args!("pending: `{}` {why}\n  {command}", result.skill)));
         result.output.iter().for_each(json);
+        if result.error.is_some() && result.usage.attempts > 0 {
+            note(format_args!("trace: {}", result.trace_id));
+        }
         if let (Some(id), Some(true)) = (
             &result.job_id,
             result
@@ -156,4 +159,24 @@ pub fn table(rows: &[Vec<String>]) {
             .to_owned()
     };
     out(rows.iter().map(line).collect::<Vec<_>>().join("\n"));
+}
+
+/// A value on about three lines.
+pub fn short(value: &serde_json::Value) -> String {
+    const SHOWN_BYTES: usize = 300;
+    let text = value.to_string();
+    if text.len() > SHOWN_BYTES {
+        format!("{}…", &text[..text.floor_char_boundary(SHOWN_BYTES)])
+    } else {
+        text
+    }
+}
+
+pub fn change(change: &skillcell::Change) {
+    let [before, after] =
+        [&change.before, &change.after].map(|value| value.as_ref().map_or("nothing".into(), short));
+    out(format_args!(
+        "  {}\n    - {before}\n    + {after}",
+        if change.path.is_empty() { "/" } else { &change.path }
+    ));
 }

@@ -5,30 +5,20 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::json;
 use skillcell::{CancellationToken, Host, Job, Status};
 use skillcell_agent::{Agent, Conversation, Event, Observer, ProviderModel, RunResult};
 
 use crate::args::Flags;
+use crate::print::short;
 use crate::setup::{self, Setup};
 use crate::{Exit, print, terminal};
-
-const SHOWN_BYTES: usize = 300;
 
 struct Narrator {
     cancel: CancellationToken,
     as_json: bool,
     /// Whether the model's words have left a line open.
     is_mid_line: AtomicBool,
-}
-
-fn short(value: &Value) -> String {
-    let text = value.to_string();
-    if text.len() > SHOWN_BYTES {
-        format!("{}…", &text[..text.floor_char_boundary(SHOWN_BYTES)])
-    } else {
-        text
-    }
 }
 
 #[async_trait::async_trait]

@@ -7,23 +7,26 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 use skillcell::{Builder, Compiler, Config, Home, Host, Request, expand_tilde};
 
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
 use crate::args::Flags;
 use crate::terminal;
 
 /// Makes this binary the child process that compiles a component.
 pub const COMPILE_ARGUMENT: &str = "--compile-stdin";
 
-pub fn prepare_process() {
+pub fn prepare_process(exporter: Option<crate::otlp::Exporter>) {
     let level = std::env::var("SKILLCELL_LOG")
         .ok()
         .and_then(|level| level.parse().ok())
         .unwrap_or(tracing::Level::WARN);
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_max_level(level)
-        .with_target(false)
-        .without_time()
-        .init();
+    let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).without_time();
+    let logged = Targets::new().with_default(level).with_target(skillcell::SPAN_TARGET, LevelFilter::OFF);
+    let exported = exporter.map(|exporter| {
+        exporter.with_filter(Targets::new().with_target(skillcell::SPAN_TARGET, LevelFilter::TRACE))
+    });
+    tracing_subscriber::registry().with(log.with_filter(logged)).with(exported).init();
     // The usual 1,024 open files would be gone long before the cells are.
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
@@ -77,6 +80,17 @@ impl Setup {
             allow_net: flags.allow_net.clone(),
             standard: !flags.no_standard_skills,
         }
+    }
+
+    /// The same, with whatever these flags say in its place.
+    pub fn overridden_by(mut self, flags: &Flags) -> Self {
+        let given = Self::of(flags);
+        if !given.skills.is_empty() {
+            (self.skills, self.unnamed) = (given.skills, given.unnamed);
+        }
+        self.dirs.extend(given.dirs);
+        self.allow_net.extend(given.allow_net);
+        Self { config: given.config.or(self.config), ..self }
     }
 
     /// The same, from any working directory.

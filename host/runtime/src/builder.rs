@@ -11,6 +11,7 @@ use crate::host::Shared;
 use crate::pipeline::{Admission, Gates};
 use crate::registry::Loader;
 use crate::reload::Sources;
+use crate::store::{Location, Traces};
 use crate::{
     Bundled, CallResult, Config, Home, Host, LoadEvent, NativeSkill, OnLoad, Problem, Tier, expand_tilde,
 };
@@ -225,7 +226,11 @@ fn assemble(setup: Setup) -> Result<Host, Problem> {
     let (changes, cache, store, is_worker, tasks) = Default::default();
     let (catalog, sources, admission) =
         (Arc::new(catalog).into(), sources.into(), Admission::new(setup.max_calls));
+    let location = setup.home.as_ref().map_or(Location::Memory, |home| Location::Folder(home.data.clone()));
+    let recorder = crate::trace::Recorder::new(Traces::new(location.clone()), setup.label.clone());
     Ok(Host(Arc::new(Shared {
+        location,
+        recorder,
         setup,
         loader,
         gates,

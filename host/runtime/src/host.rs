@@ -13,7 +13,8 @@ use crate::builder::Setup;
 use crate::pipeline::{self, Admission, Cause, ResultCache};
 use crate::registry::Loader;
 use crate::reload::Sources;
-use crate::store::Store;
+use crate::store::{Location, Store};
+use crate::trace::Recorder;
 use crate::{Builder, CallResult, Catalog, Error, Problem, Request, Skill};
 
 /// Runs skills. Clones share everything, and any number of calls can run at once.
@@ -40,19 +41,26 @@ pub(crate) struct Shared {
     pub(crate) cache: ResultCache,
     /// Opened on first use, which a read-only call never is.
     pub(crate) store: OnceCell<Arc<Store>>,
+    pub(crate) location: Location,
+    pub(crate) recorder: Arc<Recorder>,
     pub(crate) is_worker: AtomicBool,
     pub(crate) tasks: TaskTracker,
 }
 
 impl Shared {
     pub(crate) async fn store(&self) -> Result<&Arc<Store>, Error> {
-        let file = || self.setup.home.as_ref().map(|home| home.data.join("skillcell.db"));
-        self.store.get_or_try_init(|| Store::open(file(), self.setup.label.clone())).await
+        self.store.get_or_try_init(|| Store::open(&self.location, self.setup.label.clone())).await
     }
 
     /// Whether other processes may use the same store.
     pub(crate) fn is_shared(&self) -> bool {
-        self.setup.home.is_some()
+        !matches!(self.location, Location::Memory)
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.recorder.close();
     }
 }
 
@@ -125,13 +133,20 @@ impl Host {
         self.0.setup.cache_dir.as_deref()
     }
 
-    /// Checks that the store answers.
+    /// Checks that the store answers, and that spans are being stored.
     pub async fn ping(&self) -> Result<(), Error> {
+        self.0.recorder.failure().map_or(Ok(()), Err)?;
         self.0.store().await?.ping().await
     }
 
-    /// Gives running jobs `grace` to end, then leaves the rest to other processes.
+    /// Gives running jobs `grace` to end, leaves the rest to other processes, and stores the last spans.
     pub async fn shutdown(&self, grace: Duration) {
+        self.end_jobs(grace).await;
+        // The recorder has said why, if it fails.
+        let _ = self.0.recorder.flush().await;
+    }
+
+    async fn end_jobs(&self, grace: Duration) {
         self.0.tasks.close();
         let Some(store) = self.0.store.get() else { return };
         let drained = async {

@@ -5,6 +5,7 @@
 
 mod builder;
 mod config;
+mod diff;
 mod error;
 mod execute;
 mod graph;
@@ -23,12 +24,15 @@ mod source;
 mod store;
 mod suggest;
 mod template;
+mod trace;
 
 pub use builder::Builder;
 pub use config::{
     AgentConfig, Approval, Config, DirGrant, Embedding, Home, ModelConfig, NetworkConfig, Provider,
-    SecretConfig, SelectorConfig, ServerConfig, ServiceConfig, TokenConfig, expand_tilde, read_secret,
+    SecretConfig, SelectorConfig, ServerConfig, ServiceConfig, TokenConfig, TracesConfig, expand_tilde,
+    read_secret,
 };
+pub use diff::Change;
 pub use error::{Error, FieldError, code, root_cause};
 pub use execute::{Call, Instructions, NativeSkill, retry_after};
 pub use host::Host;
@@ -44,9 +48,10 @@ pub use skillcell_sandbox::{
     Access, Compiler, Denial, DenialKind, LogLevel, LogLine, StandIn, serve_compile_request,
 };
 pub use source::{Problem, Source, one_or_many, unknown};
-pub use store::{JobState, Runs, StoredRun};
+pub use store::{Bucket, JobState, Runs, SpanFilter, StoredRun};
 pub use suggest::did_you_mean;
 pub use tokio_util::sync::CancellationToken;
+pub use trace::{Compared, Payload, Replay, Replayed, SPAN_TARGET, Span, SpanKind, Tracer};
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -1,11 +1,15 @@
 //! JMESPath, the one expression language. It runs on the host with no fuel, so its cost is bounded beforehand.
 
 use std::fmt;
+use std::sync::LazyLock;
 
 use jmespath::Expression;
 use jmespath::ast::Ast;
+use regex::Regex;
 use serde_json::Value;
 
+const FUNCTIONS: &str = "abs avg ceil contains ends_with floor join keys length map max max_by merge min min_by not_null reverse \
+    sort sort_by starts_with sum to_array to_number to_string type values";
 /// The parser recurses, so this bounds its stack.
 const MAX_BYTES: usize = 512;
 /// How many times the size of its data a result may be.
@@ -131,12 +135,26 @@ impl Query {
         if text.len() > MAX_BYTES {
             return Err(format!("an expression may have at most {MAX_BYTES} bytes"));
         }
-        let expression =
-            jmespath::compile(text).map_err(|error| format!("`{text}` is not JMESPath: {}", error.reason))?;
+        let expression = jmespath::compile(text).map_err(|error| {
+            let advice = if text.contains('-') {
+                r#"; a name with a hyphen needs quotes, as in output."my-step""#
+            } else {
+                ""
+            };
+            format!("`{text}` is not JMESPath: {}{advice}", error.reason)
+        })?;
         if growth(expression.as_ast()) > MAX_GROWTH {
             return Err(format!(
                 "`{text}` could make over {MAX_GROWTH} copies of its data, or joins with a separator that is not a literal"
             ));
+        }
+        static CALL: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`|([A-Za-z_0-9]+) *\("#)
+                .expect("the pattern is valid")
+        });
+        let mut called = CALL.captures_iter(text).filter_map(|found| Some(found.get(1)?.as_str()));
+        if let Some(name) = called.find(|name| !FUNCTIONS.split(' ').any(|known| known == *name)) {
+            return Err(crate::unknown("function", name, FUNCTIONS.split(' ')));
         }
         let mut paths = Vec::new();
         let whole = trace(expression.as_ast(), Vec::new(), &mut paths);

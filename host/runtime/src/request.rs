@@ -71,6 +71,12 @@ pub struct Request {
     pub callback: Option<String>,
     /// The trace to join: 32 hex digits.
     pub trace_id: Option<String>,
+    /// The span in that trace, of another process, under which the call goes.
+    pub parent_span: Option<u64>,
+    /// The open span of this process under which it goes, in place of those two.
+    pub tracer: Option<crate::Tracer>,
+    /// Set by [`Replay::request`](crate::Replay::request).
+    pub(crate) replay: Option<crate::Replay>,
 }
 
 impl Request {
@@ -97,9 +103,10 @@ impl Request {
     }
 }
 
-/// A new W3C trace id.
+/// A new W3C trace id. It starts with the time, so that the index of traces grows at its end.
 pub fn new_trace_id() -> String {
-    hex::encode(fastrand::u128(1..).to_be_bytes())
+    let now = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+    hex::encode((now << 80 | fastrand::u128(1..1 << 80)).to_be_bytes())
 }
 
 /// 128 bits that nobody can guess, in hex.

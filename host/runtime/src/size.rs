@@ -20,16 +20,6 @@ pub(crate) fn take(value: &Value, room: &mut u64) -> Result<(), Excess> {
     spend(value, room, MAX_DEPTH)
 }
 
-/// Visits each string that is not a key.
-pub(crate) fn each_text(value: &mut Value, change: &dyn Fn(&mut String)) {
-    match value {
-        Value::String(text) => change(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| each_text(item, change)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| each_text(field, change)),
-        _ => {}
-    }
-}
-
 pub(crate) fn fits(value: &Value, bytes: u64) -> bool {
     check(value, bytes).is_ok()
 }

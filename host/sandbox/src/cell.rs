@@ -105,6 +105,7 @@ impl Cell {
     async fn live(mut self, entry: Arc<Entry>, mut arguments: Arguments) -> Outcome {
         let mut wasi = WasiCtx::builder();
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).max_random_size(MAX_RANDOM_BYTES);
+        crate::tape::attach(&mut wasi, &self.journal);
         wasi.stderr(Sink::Log(self.journal.clone(), LogLevel::Stderr));
         let mut stdout = None;
         if let (Convention::Command { name }, Arguments::Json(json)) = (&entry.convention, &mut arguments) {

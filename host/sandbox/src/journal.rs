@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Fault;
+use crate::{Fault, Tape};
 
 const MAX_LOG_BYTES: usize = 64 << 10;
 const MAX_LOG_LINES: usize = 1000;
@@ -68,6 +68,8 @@ pub struct Report {
     pub denied: Vec<Denial>,
     /// The first limit that the guest was told of and could have coped with, such as a full `/tmp`.
     pub limit_met: Option<Fault>,
+    /// What it took from the world.
+    pub tape: Tape,
 }
 
 /// The shared record of one call.
@@ -84,6 +86,9 @@ struct Pages {
     stderr_tail: Vec<u8>,
     denied: Vec<Denial>,
     limit_met: Option<Fault>,
+    tape: Tape,
+    /// What it is given in place of the world, in a replay.
+    played: Option<Box<Tape>>,
 }
 
 impl Pages {
@@ -111,6 +116,17 @@ impl Pages {
 }
 
 impl Journal {
+    /// For a call that takes its time, chance and replies from `tape`. None of its requests leaves the process.
+    pub fn playing(tape: Box<Tape>) -> Self {
+        Self(Arc::new(Pages { played: Some(tape), ..Pages::default() }.into()))
+    }
+
+    /// The tape that is being recorded, and the one that is being played.
+    pub(crate) fn with_tapes<T>(&self, work: impl FnOnce(&mut Tape, Option<&mut Tape>) -> T) -> T {
+        let Pages { tape, played, .. } = &mut *self.0.lock();
+        work(tape, played.as_deref_mut())
+    }
+
     /// Adds a line to the logs.
     pub fn log(&self, level: LogLevel, message: &str) {
         self.0.lock().append(None, level, message.as_bytes());
@@ -169,6 +185,6 @@ impl Journal {
             let message = format!("logs were cut at {MAX_LOG_LINES} lines or {} KiB", MAX_LOG_BYTES >> 10);
             logs.push(LogLine { level: LogLevel::Warn, message });
         }
-        Report { logs, denied: pages.denied, limit_met: pages.limit_met }
+        Report { logs, denied: pages.denied, limit_met: pages.limit_met, tape: pages.tape.finish() }
     }
 }

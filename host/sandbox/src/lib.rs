@@ -20,6 +20,7 @@ mod prepared;
 mod state;
 mod stdio;
 mod survey;
+mod tape;
 mod value;
 
 pub use artifacts::write_atomically;
@@ -37,4 +38,5 @@ pub use network::{
 };
 pub use prepared::{Entry, Prepared};
 pub use survey::{Digest, Function, Kind, Signature, Survey, with_schemas};
+pub use tape::{Exchange, Tape};
 pub use value::Type;

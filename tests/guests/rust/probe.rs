@@ -10,6 +10,14 @@ use std::time::Duration;
 use skillcell_sdk::bindings::wasi::http::types::{Fields, OutgoingRequest};
 use skillcell_sdk::prelude::*;
 
+mod chance {
+    wit_bindgen::generate!({
+    inline: "package tests:chance; world chance { import wasi:random/random@0.2.0; }
+                package wasi:random@0.2.0 { interface random { get-random-bytes: func(len: u64) -> list<u8>; get-random-u64: func() -> u64; } }",
+    generate_all,
+    });
+}
+
 static CALLS: AtomicU32 = AtomicU32::new(0);
 
 skill!(probe);
@@ -55,6 +63,17 @@ fn probe(input: Value) -> Result<Value> {
             };
         }
         "random" => return Ok(json!({"value": RandomState::new().hash_one(0) >> 12})),
+        "world" => {
+            let (start, now) = (std::time::Instant::now(), std::time::UNIX_EPOCH.elapsed()?);
+            let drawn = chance::wasi::random::random::get_random_u64() >> 12;
+            return Ok(json!([
+                now.as_nanos() as u64,
+                start.elapsed().as_nanos() as u64,
+                drawn,
+                RandomState::new().hash_one(0) >> 12,
+                probe(input["step"].clone())?
+            ]));
+        }
         "spin" => (0..count).for_each(|turn| _ = black_box(turn)),
         "spin_in_host" => {
             let noise = "é".repeat(4 << 20);

@@ -123,7 +123,9 @@ impl Protocol for Chat {
             .iter()
             .map(|event| text_of(&event["choices"][0]["finish_reason"]))
             .rfind(|reason| !reason.is_empty());
-        if let Some(reason) = reason.filter(|reason| ["abort", "error", "content_filter"].contains(reason)) {
+        if let Some(reason) =
+            reason.filter(|reason| ["abort", "error", "content_filter", "filter"].contains(reason))
+        {
             return Err(format!("it stopped for the reason {reason}"));
         }
         let is_whole = |event: &Value| event == "[DONE]" || event["choices"][0]["message"].is_object();

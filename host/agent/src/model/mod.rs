@@ -11,8 +11,8 @@ use std::ops::AddAssign;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use skillcell::{Error, code};
+use serde_json::{Value, json};
+use skillcell::{CallResult, Error, SpanKind, Tracer, code};
 
 pub use provider::ProviderModel;
 
@@ -130,20 +130,42 @@ pub trait Model: Send + Sync {
     }
 }
 
-/// One turn, with its cost known. Every use of a model comes through here.
-pub(crate) async fn ask(model: &dyn Model, prompt: Prompt<'_>, on_text: OnText<'_>) -> Result<Reply, Error> {
-    let mut reply = model.reply(prompt, on_text).await?;
-    if reply.tokens.total() == 0 {
-        reply.tokens = Tokens { input_tokens: estimate(&prompt), output_tokens: estimate(&reply) };
-    }
-    Ok(reply)
+/// A model, and the span under which its turns are recorded.
+#[derive(Clone, Copy)]
+pub(crate) struct Asker<'a> {
+    pub(crate) model: &'a dyn Model,
+    pub(crate) tracer: &'a Tracer,
 }
 
-/// A question with no tools and no history, whose answer has to be whole.
-pub(crate) async fn ask_once(model: &dyn Model, system: &str, question: String) -> Result<Reply, Error> {
-    let reply =
-        ask(model, Prompt { system, history: &[Message::User(question)], tools: &[] }, &|_| {}).await?;
-    if reply.is_cut { Err(cut_off()) } else { Ok(reply) }
+impl Asker<'_> {
+    /// One turn, with its cost known. Every use of a model comes through here.
+    pub(crate) async fn ask(self, prompt: Prompt<'_>, on_text: OnText<'_>) -> Result<Reply, Error> {
+        let (span, (provider, model)) = (self.tracer.child(SpanKind::Model), self.model.names());
+        let mut reply = self.model.reply(prompt, on_text).await;
+        let mut details = json!({"provider": provider, "model": model, "tools": Value::from_iter(prompt.tools.iter().map(|tool| &*tool.name))});
+        if let Ok(reply) = &mut reply {
+            if reply.tokens.total() == 0 {
+                reply.tokens = Tokens { input_tokens: estimate(&prompt), output_tokens: estimate(&reply) };
+            }
+            (details["input_tokens"], details["output_tokens"]) =
+                (reply.tokens.input_tokens.into(), reply.tokens.output_tokens.into());
+        }
+        // Each earlier message is in an earlier span.
+        let outcome = reply.as_ref().map(|reply| json!(reply)).map_err(Clone::clone);
+        span.end(
+            json!(prompt.history.last()),
+            CallResult::new(String::new(), String::new(), outcome),
+            details,
+        );
+        reply
+    }
+
+    /// A question with no tools and no history, whose answer has to be whole.
+    pub(crate) async fn ask_once(self, system: &str, question: String) -> Result<Reply, Error> {
+        let reply =
+            self.ask(Prompt { system, history: &[Message::User(question)], tools: &[] }, &|_| {}).await?;
+        if reply.is_cut { Err(cut_off()) } else { Ok(reply) }
+    }
 }
 
 pub(crate) fn cut_off() -> Error {

@@ -134,10 +134,10 @@ impl Stretch<'_> {
             self.admit(&skill, input.as_ref().unwrap_or(&arguments))?;
             batch.push(Meant { id: format!("r{}", self.talk.records.len() + batch.len() + 1), skill, input });
         }
-        let (run_id, trace_id) = (self.talk.run.id.clone(), self.talk.run.trace_id.clone());
+        let (run_id, tracer) = (self.talk.run.id.clone(), self.tracer.clone());
         let make = |Meant { id, skill, input }| {
             let mut request: Request = agent.template.clone();
-            request.trace_id = Some(trace_id.clone());
+            (request.trace_id, request.tracer) = (Some(tracer.trace_id().into()), Some(tracer.clone()));
             // The same call by anyone else is another write, with an approval of its own.
             request.idempotency_key = writes.then(|| format!("{run_id}/{id}"));
             async move {
@@ -207,6 +207,10 @@ impl Stretch<'_> {
             let (is_cancelled, record) =
                 (result.status == Status::Cancelled, CallRecord { result, ..awaited });
             self.observer.event(Event::Result(&record));
+            host.catalog()
+                .resolve(&record.result.skill, &self.agent.template.caller)
+                .iter()
+                .for_each(|skill| self.tracer.learn(skill, None, record.result.output.as_ref(), false));
             self.talk.record(record);
             host.runs().proceed(&pending.run_id, self.talk.result(None).stored()).await?;
             if is_cancelled {

@@ -6,10 +6,10 @@ use skillcell::{CallResult, Error, Status};
 
 use super::breaker::Breaker;
 use super::{CallRecord, RunResult, RunUsage, numbers, report};
-use crate::model::estimate;
+use crate::model::{Asker, estimate};
 use crate::summary::summarise;
 use crate::tools::Tool;
-use crate::{Message, Model, Prompt, ToolCall, ToolResult};
+use crate::{Message, Prompt, ToolCall, ToolResult};
 
 const SUMMARY_TASK: &str = "Summarise an assistant's work so far, so that it can go on: what the user asked, what was \
     found or done with exact names and numbers, each result_id, what failed or was refused, and what is left to do.";
@@ -111,7 +111,7 @@ impl Conversation {
     }
 
     /// Starts a new prefix: one message, with a summary of all before it.
-    pub(super) async fn compact(&mut self, model: &dyn Model) -> Result<(), Error> {
+    pub(super) async fn compact(&mut self, asker: Asker<'_>) -> Result<(), Error> {
         let line = |message: &Message| match message {
             Message::User(text) => format!("User: {text}\n"),
             Message::Model(reply) => {
@@ -124,7 +124,7 @@ impl Conversation {
                 .collect(),
         };
         let (summary, tokens) =
-            summarise(model, SUMMARY_TASK, &String::from_iter(self.history.iter().map(line))).await?;
+            summarise(asker, SUMMARY_TASK, &String::from_iter(self.history.iter().map(line))).await?;
         self.run.usage.tokens += tokens;
         // It was written from results, and must not gain the user's authority.
         let summary = Value::from(summary);

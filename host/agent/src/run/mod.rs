@@ -5,21 +5,24 @@ mod calls;
 mod conversation;
 mod events;
 mod numbers;
+mod replay;
 mod report;
 mod stored;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use skillcell::{AgentConfig, Error, Host, Request, code};
+use serde_json::{Value, json};
+use skillcell::{AgentConfig, CallResult, Error, Host, Request, SpanKind, Tracer, code};
 
 pub(crate) use breaker::CORRECTIONS;
 pub use conversation::Conversation;
 use conversation::Run;
 pub use events::{CallRecord, Event, Observer, RunResult, RunUsage};
+pub use replay::replay;
 pub(crate) use report::failure;
 
-use crate::model::{ask, cut_off};
+use crate::model::{Asker, cut_off};
 use crate::tools::{self, Tool};
 use crate::{Message, Model, Search, Selector, planner};
 
@@ -47,6 +50,9 @@ struct Stretch<'a> {
     talk: &'a mut Conversation,
     observer: &'a dyn Observer,
     limits: AgentConfig,
+    tracer: Tracer,
+    /// The skills that were found for the request, for the trace.
+    candidates: Value,
     /// Since when time has not been added to the usage.
     clock: Instant,
 }
@@ -110,43 +116,83 @@ impl Agent {
             first_record: talk.records.len(),
             ..Run::default()
         };
-        self.stretch(talk, observer).finish(true).await
+        self.stretch(talk, observer, true).await
     }
 
-    fn stretch<'a>(&'a self, talk: &'a mut Conversation, observer: &'a dyn Observer) -> Stretch<'a> {
-        let limits = self.host().catalog().config().agent.clone();
-        Stretch { agent: self, talk, observer, limits, clock: Instant::now() }
+    async fn stretch(&self, talk: &mut Conversation, observer: &dyn Observer, is_new: bool) -> RunResult {
+        let (mut request, catalog) = (self.template.clone(), self.host().catalog());
+        request.trace_id = Some(talk.run.trace_id.clone());
+        let tracer = match self.host().start_span(&request, SpanKind::Run).await {
+            Ok(tracer) => tracer,
+            Err(error) => return self.conclude(talk, observer, Some(Err(error))).await,
+        };
+        // The model may repeat what earlier calls were given, or gave.
+        for CallRecord { input, result, .. } in talk.records.iter().chain(&talk.run.awaiting) {
+            catalog
+                .resolve(&result.skill, &request.caller)
+                .iter()
+                .for_each(|skill| tracer.learn(skill, Some(input), result.output.as_ref(), true));
+        }
+        let limits = catalog.config().agent.clone();
+        let mut stretch = Stretch {
+            agent: self,
+            talk,
+            observer,
+            limits,
+            tracer,
+            candidates: Value::Null,
+            clock: Instant::now(),
+        };
+        let ending = async {
+            if is_new {
+                stretch.open().await?;
+            }
+            stretch.take_turns().await
+        };
+        let ending = ending.await.transpose();
+        stretch.count_time();
+        let Stretch { tracer, candidates, talk, .. } = stretch;
+        let result = self.conclude(talk, observer, ending).await;
+        let RunResult { status, answer, unverified, error, job_id, run_id, usage, .. } = result.clone();
+        let details = json!({"run_id": run_id, "plans": talk.is_planning(), "candidates": candidates, "unverified": unverified,
+                "input_tokens": usage.tokens.input_tokens, "output_tokens": usage.tokens.output_tokens});
+        let ended = CallResult {
+            status,
+            error,
+            job_id,
+            output: answer.map(Into::into),
+            ..CallResult::new(String::new(), String::new(), Ok(Value::Null))
+        };
+        tracer.end(talk.run.request.clone().into(), ended, details);
+        result
+    }
+
+    async fn conclude(
+        &self,
+        talk: &mut Conversation,
+        observer: &dyn Observer,
+        ending: Option<Result<String, Error>>,
+    ) -> RunResult {
+        if let Some(Err(error)) = &ending {
+            talk.run.awaiting = None;
+            talk.skip_open_calls(error);
+            // A request that the model never took, perhaps for its size, must not spoil the next one.
+            if talk.run.usage.steps == 0 {
+                talk.history.pop_if(|last| matches!(last, Message::User(_)));
+            }
+        }
+        let result = talk.result(ending);
+        if talk.run.is_stored
+            && let Err(error) = self.host().runs().release(&result.run_id, result.stored()).await
+        {
+            tracing::warn!("{error}");
+        }
+        observer.event(Event::Done(&result));
+        result
     }
 }
 
 impl Stretch<'_> {
-    async fn finish(mut self, is_new: bool) -> RunResult {
-        let ending = async {
-            if is_new {
-                self.open().await?;
-            }
-            self.take_turns().await
-        };
-        let ending = ending.await.transpose();
-        if let Some(Err(error)) = &ending {
-            self.talk.run.awaiting = None;
-            self.talk.skip_open_calls(error);
-            // A request that the model never took, perhaps for its size, must not spoil the next one.
-            if self.talk.run.usage.steps == 0 {
-                self.talk.history.pop_if(|last| matches!(last, Message::User(_)));
-            }
-        }
-        self.count_time();
-        let result = self.talk.result(ending);
-        if self.talk.run.is_stored
-            && let Err(error) = self.agent.host().runs().release(&result.run_id, result.stored()).await
-        {
-            tracing::warn!("{error}");
-        }
-        self.observer.event(Event::Done(&result));
-        result
-    }
-
     /// Puts the request to the model, with the skills that suit it.
     async fn open(&mut self) -> Result<(), Error> {
         let (Agent { selector, template, .. }, talk) = (self.agent, &mut *self.talk);
@@ -160,6 +206,10 @@ impl Stretch<'_> {
             trace_id: &talk.run.trace_id,
             skills: &skills,
         });
+        self.candidates = skills
+            .iter()
+            .map(|found| json!({"name": found.name, "score": found.score, "skill_source": found.source}))
+            .collect();
         let mut found = tools::of_candidates(selector.host(), &skills).await;
         found.retain(|tool| !talk.offered.contains(&tool.name));
         talk.offered.extend(found.iter().map(|tool| tool.name.clone()));
@@ -202,15 +252,20 @@ impl Stretch<'_> {
             }
             self.check_limits()?;
             let (model, observer, bounds) = (&*self.agent.model, self.observer, self.bounds());
+            let asker = Asker { model, tracer: &self.tracer };
             if self.talk.is_crowded(model.context_tokens()) {
-                bounds.keep(self.talk.compact(model)).await??;
+                bounds.keep(self.talk.compact(asker)).await??;
                 observer.event(Event::Summarised);
             }
             let on_text = |text: &str| observer.event(Event::Text { text });
-            let mut reply = bounds.keep(ask(model, self.talk.prompt(), &on_text)).await??;
+            let mut reply = bounds.keep(asker.ask(self.talk.prompt(), &on_text)).await??;
             if self.talk.awaits_plan() {
                 reply.calls.extend(planner::call_in_text(&reply));
             }
+            reply
+                .calls
+                .iter()
+                .for_each(|call| tools::learn(&self.tracer, Some(&self.agent.host().catalog()), call));
             let talk = &mut *self.talk;
             talk.run.usage.steps += 1;
             talk.run.usage.tokens += reply.tokens;

@@ -34,6 +34,6 @@ impl Agent {
         let Some((state, mut template)) = self.host().runs().claim(run_id).await? else { return Ok(None) };
         let mut talk: Conversation = serde_json::from_value(state).map_err(Error::internal)?;
         (template.cancel, template.approved) = (self.template.cancel.clone(), self.template.approved);
-        Ok(Some(self.clone().with_template(template).stretch(&mut talk, observer).finish(false).await))
+        Ok(Some(self.clone().with_template(template).stretch(&mut talk, observer, false).await))
     }
 }

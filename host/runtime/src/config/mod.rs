@@ -54,6 +54,8 @@ pub struct Config {
     pub tokens: BTreeMap<String, TokenConfig>,
     #[serde(deserialize_with = "or_default")]
     pub server: ServerConfig,
+    #[serde(deserialize_with = "or_default")]
+    pub traces: TracesConfig,
     /// The file that this came from.
     #[serde(skip)]
     pub source: Source,
@@ -158,6 +160,39 @@ impl Default for ServerConfig {
     }
 }
 
+/// The `traces` key.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[allow(missing_docs, reason = "docs/traces.md is the reference")]
+pub struct TracesConfig {
+    pub enabled: bool,
+    pub payloads: bool,
+    pub retention_days: f64,
+    pub max_mb: std::num::NonZeroU32,
+}
+
+impl Default for TracesConfig {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            payloads: true,
+            retention_days: 14.0,
+            max_mb: std::num::NonZeroU32::MIN.saturating_add(2047),
+        }
+    }
+}
+
+impl TracesConfig {
+    pub(crate) fn retention(&self) -> std::time::Duration {
+        std::time::Duration::try_from_secs_f64(self.retention_days * 86_400.0)
+            .unwrap_or(std::time::Duration::MAX)
+    }
+
+    pub(crate) fn max_bytes(&self) -> u64 {
+        u64::from(self.max_mb.get()) << 20
+    }
+}
+
 /// `path` with a leading `~` as the user's home folder.
 pub fn expand_tilde(path: &Path) -> PathBuf {
     match (path.strip_prefix("~"), dirs::home_dir()) {
@@ -194,6 +229,7 @@ impl Config {
         paths.for_each(|path| *path = folder.join(expand_tilde(path)));
         let agent = &config.agent;
         let counts = [
+            ("/traces/retention_days", config.traces.retention_days.ceil() as u64),
             ("/selector/top_k", config.selector.top_k as u64),
             ("/agent/max_steps", agent.max_steps.into()),
             ("/agent/max_tokens", agent.max_tokens),

@@ -177,7 +177,8 @@ impl Service {
         let patience = LOOKUP_TIMEOUT / if self.known.lock().1.is_empty() { 1 } else { 10 };
         let found =
             tokio::time::timeout(patience, self.look_up()).await.unwrap_or_else(|late| Err(late.into()));
-        let found = found.map_err(|error| crate::error::root_cause(&*error));
+        let place = self.config.consul.as_ref().map(|agent| format!("{agent}: ")).unwrap_or_default();
+        let found = found.map_err(|error| place + &crate::error::root_cause(&*error));
         let (at, instances) = &mut *self.known.lock();
         match found {
             Ok(mut urls) => {

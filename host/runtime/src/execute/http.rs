@@ -164,6 +164,7 @@ impl Endpoint {
         let wait = head.headers.get(RETRY_AFTER).and_then(|value| retry_after(value.to_str().ok()?));
         Err(Error {
             details: Some(json!({"status": head.status.as_u16(), "body": json, "location": location}).into()),
+            is_cut_off: head.status.is_server_error() && head.status != StatusCode::SERVICE_UNAVAILABLE,
             retry_after_ms: wait.map(|wait| wait.as_millis().try_into().unwrap_or(u32::MAX)),
             ..Error::new(
                 code,

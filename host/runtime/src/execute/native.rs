@@ -61,6 +61,11 @@ impl Call {
         self.frame.check_named().map(|()| &self.frame.catalog)
     }
 
+    /// The call's span.
+    pub fn tracer(&self) -> &crate::Tracer {
+        &self.frame.tracer
+    }
+
     /// The skill that is being called.
     pub fn skill(&self) -> &crate::Skill {
         &self.frame.skill

@@ -136,7 +136,8 @@ impl<'a> Checker<'a> {
             let (ours, theirs) = (given.types(), wanted.types());
             let is_number = |name: &&str| ["integer", "number"].contains(name);
             let meet = ours.iter().any(|name| {
-                *name != "null" && theirs.contains(name) || is_number(name) && theirs.iter().any(is_number)
+                *name != "null" && theirs.contains(name)
+                    || is_number(name) && theirs.iter().any(|theirs| is_number(theirs) || *theirs == "string")
             });
             if !meet && ours.iter().any(|name| *name != "null") && !theirs.is_empty() {
                 return self.faults.push(at(pointer, mismatch(&ours, &wanted)));
@@ -190,8 +191,16 @@ fn can_be_undone(skill: &Skill, find: Find, depth: usize) -> bool {
         depth < MAX_DEPTH && find(name).is_some_and(|skill| can_be_undone(skill, find, depth + 1))
     };
     let manifest = skill.manifest();
-    let own = manifest.side_effects.compensate_on_failure.is_some()
-        || skill.definition.graph().is_some_and(|graph| graph.steps.iter().all(|step| is_safe(&step.skill)));
+    let lasting = skill
+        .definition
+        .graph()
+        .map(|graph| Vec::from_iter(graph.steps.iter().filter(|step| !is_safe(&step.skill))));
+    // A workflow's own compensation does not run if it fails halfway.
+    let is_whole = |steps: &Vec<&Step>| {
+        manifest.side_effects.transactional || matches!(steps[..], [only] if only.for_each.is_none())
+    };
+    let own = lasting.as_ref().is_some_and(Vec::is_empty)
+        || manifest.side_effects.compensate_on_failure.is_some() && lasting.as_ref().is_none_or(is_whole);
     skill.writes().is_empty()
         || own && manifest.error_codes.iter().flat_map(|code| &code.on_error).all(|handler| is_safe(handler))
 }

@@ -18,6 +18,8 @@ static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
     )
     .expect("the pattern is valid")
 });
+static NEAR_REFERENCE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^\$[0-9]+(?:\.[A-Za-z_]|\[)").expect("the pattern is valid"));
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{([A-Za-z_][A-Za-z0-9_]*)\}").expect("the pattern is valid"));
 
@@ -67,6 +69,11 @@ impl Plan<'_> {
                 }
                 None => {}
             }
+        }
+        if NEAR_REFERENCE.is_match(text) {
+            return Err(format!(
+                "`{text}` is no reference, which has only `.field`, `[0]` and `[*]` and nothing after it; as text it starts with `$$`"
+            ));
         }
         let (mut parts, mut done) = (Vec::new(), 0);
         for found in PLACEHOLDER.captures_iter(text) {

@@ -237,7 +237,7 @@ impl Run<'_> {
             fuel: self.limits.fuel.saturating_sub(self.spent.fuel),
             cpu: self.limits.cpu.saturating_sub(self.spent.cpu),
         };
-        Some(Nested { path, step: Some(name), ..self.frame.nested(left) }.call(step.skill.clone(), input))
+        Some(Nested { path, ..self.frame.nested(left) }.call(step.skill.clone(), input))
     }
 
     fn end(&mut self, place: Place, result: CallResult) {

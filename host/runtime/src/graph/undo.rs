@@ -14,8 +14,10 @@ const ATTEMPTS: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 
 /// A finished write.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Undo {
+    /// Whether it was cut off, so that it may or may not have happened.
+    pub(crate) is_in_doubt: bool,
     /// The step's place in the call tree.
     pub(crate) path: String,
     /// The skill that undoes it, with its input. Without one, the write is kept.
@@ -62,6 +64,7 @@ struct NotUndone {
 pub(super) struct Fates {
     undone: Vec<String>,
     kept: Vec<String>,
+    in_doubt: Vec<String>,
     not_undone: Vec<NotUndone>,
 }
 
@@ -84,6 +87,7 @@ impl Fates {
         };
         self.undone.extend(fates.undone);
         self.kept.extend(fates.kept);
+        self.in_doubt.extend(fates.in_doubt);
         self.not_undone.extend(fates.not_undone);
         cause
     }
@@ -97,9 +101,10 @@ impl Fates {
             )
         };
         let mut error = cause.clone();
-        for (label, steps) in [("undone", &self.undone), ("kept", &self.kept)]
-            .into_iter()
-            .filter(|(_, steps)| !steps.is_empty())
+        for (label, steps) in
+            [("undone", &self.undone), ("kept", &self.kept), ("may have taken effect", &self.in_doubt)]
+                .into_iter()
+                .filter(|(_, steps)| !steps.is_empty())
         {
             error.message += &format!("; {label}: {}", list(steps));
         }
@@ -131,7 +136,7 @@ impl Fates {
         journal: &Journal,
     ) -> Error {
         let writes = std::mem::take(&mut *frame.writes.lock());
-        // To refund an order that may have shipped is no safer than to keep the money.
+        // A crash is no failure of the workflow: once an operator has said how the write went, it can go on.
         let mut may_undo =
             cause.code != code::OUTCOME_UNKNOWN && writes.iter().any(|write| write.call.is_some());
         if may_undo && let Err(failure) = frame.note("failure", json!(cause)).await {
@@ -141,6 +146,7 @@ impl Fates {
         for write in writes.iter().rev() {
             let step = write.path.trim_start_matches('/').to_owned();
             match write.call.as_ref().filter(|_| may_undo) {
+                None if write.is_in_doubt => self.in_doubt.push(step),
                 None => self.kept.push(step),
                 Some(call) => match undo(frame, write, call, journal).await {
                     Ok(()) => self.undone.push(step),

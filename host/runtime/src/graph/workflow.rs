@@ -44,7 +44,7 @@ fn condition(written: &Value, roots: &[&str]) -> Result<Query, String> {
         found.get(1).map_or(found[0].into(), |truth| format!(" == `{}`", truth.as_str()))
     });
     lookup(&plain, roots).map_err(|reason| {
-        format!("{reason} (a number is written `5` with the backticks, and text as 'text')")
+        format!("{reason} (`5` and `true` are written with the backticks, and text as 'text')")
     })
 }
 

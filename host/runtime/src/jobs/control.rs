@@ -83,15 +83,33 @@ impl Host {
         )))
     }
 
+    /// Ends a job that no live process is running, and says so in its trace.
+    pub(super) async fn close(&self, job: &Row, error: Error) -> Result<(), Error> {
+        let result = job.ended_by(error);
+        if self.0.store().await?.close(job, &result).await? {
+            let mut request = Request {
+                trace_id: Some(job.trace_id.clone()),
+                parent_span: job.call().and_then(|call| call.parent_span),
+                ..Request::default()
+            };
+            request.caller.name.clone_from(&job.owner);
+            // Its input is in the span of when it was made. This host may not know which parts to mask.
+            let tracer = crate::Tracer::of(self, &self.catalog().policy, &request, crate::SpanKind::Call);
+            pipeline::record(self, &tracer, Default::default(), result);
+            let _ = self.0.recorder.flush().await;
+        }
+        Ok(())
+    }
+
     /// Refuses a waiting job. The result says how the job stands, which is unchanged if it was already approved.
     pub async fn deny(&self, id: &str) -> Result<CallResult, Error> {
         let job = self.row(id).await?;
         if job.state == JobState::Waiting {
-            let denied = job.ended_by(Error::new(
-                code::APPROVAL_DENIED,
-                format_args!("the call to `{}` was not approved", job.skill),
-            ));
-            self.0.store().await?.close(&job, &denied).await?;
+            self.close(
+                &job,
+                Error::new(code::APPROVAL_DENIED, format!("the call to `{}` was not approved", job.skill)),
+            )
+            .await?;
         }
         Ok(self.row(id).await?.outcome())
     }
@@ -100,8 +118,11 @@ impl Host {
     pub async fn cancel(&self, id: &str) -> Result<CallResult, Error> {
         let (store, job) = (self.0.store().await?, self.row(id).await?);
         store.cancel(id).await?;
-        if matches!(job.state, JobState::Waiting | JobState::Queued) {
-            store.close(&job, &job.ended_by(Error::cancelled())).await?;
+        // One that a crash interrupted has to run once more, to undo its writes.
+        if job.state == JobState::Waiting
+            || job.state == JobState::Queued && store.ledger(&job).await?.is_empty()
+        {
+            self.close(&job, Error::cancelled()).await?;
         }
         Ok(self.wait_for_job(id, POLL * 10).await?.result)
     }
@@ -140,6 +161,7 @@ impl Host {
                     caller: host.0.current_scope(call.caller, call.has_token),
                     cancel: Some(cancel.clone()),
                     trace_id: Some(job.trace_id.clone()),
+                    parent_span: call.parent_span,
                     ..Request::new(name, call.input)
                 };
                 CallResult { skill: job.skill.clone(), ..pipeline::call(&host, request, cause).await }
@@ -165,7 +187,7 @@ impl Host {
                 }
                 _ => pipeline::outcome_unknown(),
             };
-            store.close(&job, &job.ended_by(error)).await?;
+            self.close(&job, error).await?;
         }
         Ok(())
     }

@@ -104,7 +104,7 @@ pub(crate) fn changed(skill: &str) -> Error {
         "`{skill}`, a skill that it calls or one of their folders has changed since this call was made"
     );
     Error::new(crate::code::APPROVAL_DENIED, message).with_hint(
-        "make the call again; to resume it, first put back the versions that it started with".to_owned(),
+        "put the files back and resume the job; or make the call again, which repeats any write that the job has made".to_owned(),
     )
 }
 

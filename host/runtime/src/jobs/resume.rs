@@ -28,7 +28,13 @@ impl Host {
         if before.state != JobState::Done {
             self.check_runnable(&before).await?;
             let result = self.wait_for_job(id, patience).await?.result;
-            if result.error.as_ref().is_none_or(|error| error.code != code::OUTCOME_UNKNOWN) {
+            let may_be_in_doubt = result.error.as_ref().is_some_and(|error| {
+                error.code == code::OUTCOME_UNKNOWN || error.code == code::COMPENSATION_FAILED
+            });
+            if !may_be_in_doubt
+                || store.ledger(&before).await?.in_doubt().next().is_none()
+                    && before.call().is_none_or(|call| !call.is_one_write)
+            {
                 return Ok(result);
             }
         }
@@ -40,7 +46,7 @@ impl Host {
         let Some(call) = job.call() else {
             let nothing = || {
                 refuse(
-                    format!("job {id} has no finished step or checkpoint to go on from"),
+                    format!("job {id} has ended, and has no step or checkpoint to go on from"),
                     "make the call again",
                 )
             };
@@ -68,8 +74,10 @@ impl Host {
                 let hint = format!(
                     "if it did not, run `skillcell resume {id} --rerun`; if it did, `skillcell resume {id} --assume OUTPUT`"
                 );
-                let message =
-                    format!("outcome unknown: check whether `{}` took effect", doubtful.join("`, `"));
+                let message = format!(
+                    "outcome unknown: check whether `{}` took effect",
+                    doubtful.join("`, `").replace("!undo", "'s compensation, attempt ")
+                );
                 return Ok(job.ended_by(Error::new(code::OUTCOME_UNKNOWN, message).with_hint(hint)));
             }
         };

@@ -25,14 +25,14 @@ fn can_be_collected(request: &Request) -> bool {
 
 pub(crate) async fn submit(
     frame: Arc<Frame>,
-    input: Value,
+    input: Arc<Value>,
     identity: String,
     needs_approval: bool,
 ) -> CallResult {
-    let (request, input) = (&frame.request, Arc::new(input));
+    let request = &frame.request;
     let mut work = Box::pin({
         let (frame, input) = (frame.clone(), input.clone());
-        async move { perform(&frame, &input).await }
+        async move { perform(&frame, input).await }
     });
     let mut patience = request.background_after;
     let may_start_unrecorded =
@@ -49,7 +49,17 @@ pub(crate) async fn submit(
         check_options(&frame)?;
         record(&frame, describe(&frame, &input, identity, needs_approval, patience), patience, work).await
     };
-    Box::pin(recorded).await.unwrap_or_else(|error| frame.result(Err(error)))
+    let result = Box::pin(recorded).await.unwrap_or_else(|error| frame.result(Err(error)));
+    // A call that has started as a job records itself when it ends.
+    if frame.ledger.get().is_some() {
+        return result;
+    }
+    if result.job_id.is_some() && result.waiting_for != Some(crate::Waiting::Approval) {
+        // A repeat has the span of the call that it repeats.
+        frame.tracer.discard();
+        return result;
+    }
+    frame.conclude(input, result)
 }
 
 /// Stores `job`, and unless it has to wait or is a repeat, finishes `work` as that job.
@@ -79,10 +89,10 @@ async fn record(
                     code::CANCELLED,
                     format_args!("the same call was approved and run as job {}", job.id),
                 );
-                let _ = store.close(&twin, &twin.ended_by(replaced)).await;
+                let _ = frame.host.close(&twin, replaced).await;
             }
-            let _ = recorded.send(());
             let ledger = frame.ledger.get_or_init(|| store.new_ledger(&job).into());
+            let _ = recorded.send(());
             Ok::<_, Error>(Ok(run(&store, &job, ledger, cancel, work).await))
         }
     });
@@ -168,6 +178,7 @@ fn describe(
     let call = StoredCall {
         plan: skill.plan.clone().map(|plan| (plan, skill.planner.is_some())),
         pins: Some(skill.pins()),
+        parent_span: frame.tracer.parent_id(),
         is_one_write: !is_graph && !skill.is_idempotent(),
         input: input.clone(),
         context: request.context.clone(),

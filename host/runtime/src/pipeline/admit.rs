@@ -120,7 +120,8 @@ impl Admission {
     /// The host's slot comes last, so that a call which is only waiting holds none.
     pub(super) async fn admit(&self, frame: &Frame, input: &Value) -> Result<Admitted, Error> {
         let mut admitted = Admitted::default();
-        if let Some(template) = &frame.skill.definition.checked.lock {
+        if let Some(template) = frame.skill.definition.checked.lock.as_ref().filter(|_| frame.part.is_none())
+        {
             Box::pin(self.lock(frame, template, input, &mut admitted)).await?;
         }
         let gate = &frame.skill.gate;

@@ -20,6 +20,11 @@ pub(super) struct Tally {
     pub(super) cpu: Duration,
     pub(super) logs: Vec<LogLine>,
     pub(super) denied: Vec<Denial>,
+    /// The last attempt's.
+    pub(super) tape: Option<Box<skillcell_sandbox::Tape>>,
+    /// The error with which the last attempt ended, before anything stood in for it.
+    pub(super) failure: Option<Error>,
+    pub(super) was_announced: bool,
 }
 
 impl Tally {
@@ -50,7 +55,7 @@ pub(super) async fn execute(frame: &Arc<Frame>, input: &Value, tally: &mut Tally
         {
             return Err(Error::cancelled());
         }
-        let (journal, Budget { fuel, cpu }) = (Journal::default(), tally.budget(frame));
+        let (journal, Budget { fuel, cpu }) = (frame.journal(), tally.budget(frame));
         let limits = skillcell_sandbox::Limits { fuel, cpu, ..frame.skill.limits };
         let (result, used) =
             frame.loaded.execute.execute(input, Attempt { frame, limits, journal: &journal }).await;
@@ -61,11 +66,13 @@ pub(super) async fn execute(frame: &Arc<Frame>, input: &Value, tally: &mut Tally
         tally.usage.peak_memory_kb = tally.usage.peak_memory_kb.max(used.peak_memory_bytes >> 10);
         tally.cpu += used.cpu;
         tally.add(report.logs, report.denied);
-
+        let has_tape = report.tape.salt != 0 || !report.tape.http.is_empty();
+        tally.tape = (has_tape && frame.tracer.is_on()).then(|| report.tape.into());
         let Err(error) = &result else { return result };
         let retry = frame.skill.manifest().constraints.retry;
         let may_retry = error.code.starts_with("INFRA_")
             && frame.skill.is_idempotent()
+            && frame.part.is_none()
             && tally.usage.attempts < retry.max_attempts;
         let asked = Duration::from_millis(error.retry_after_ms.unwrap_or(0).into());
         let pause = pause(retry, tally.usage.attempts).max(asked);

@@ -16,7 +16,10 @@ const ENTRY_BYTES: usize = 256;
 
 /// Covers everything that the output may depend on, or that decides who may see it.
 pub(super) fn key(frame: &Frame, input: &Value) -> Option<Digest> {
-    (frame.skill.manifest().constraints.cache_ttl_ms > 0 && frame.skill.writes().is_empty()).then(|| {
+    (frame.skill.manifest().constraints.cache_ttl_ms > 0
+        && frame.part.is_none()
+        && frame.skill.writes().is_empty())
+    .then(|| {
         let chain: Vec<_> = frame.chain().map(|frame| frame.skill.digest()).collect();
         let mut parts =
             json!([chain, frame.catalog.policy.id, frame.request.caller, frame.request.context, input]);

@@ -8,13 +8,15 @@ use serde_json::Value;
 use skillcell_sandbox::{Budget, Denial, DenialKind, Failure, Fault, Grants, Journal, Services};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::replay::Part;
 use super::{Cause, Nested, absorb};
 use crate::config::{Link, Service, admits};
 use crate::error::clip;
 use crate::graph::Undo;
 use crate::registry::Loaded;
 use crate::store::Ledger;
-use crate::{CallResult, Catalog, Error, Host, Progress, Request, Skill, code, is_valid_name};
+use crate::trace::Entry;
+use crate::{CallResult, Catalog, Error, Host, Progress, Request, Skill, Tracer, code, is_valid_name};
 
 pub(crate) struct Frame {
     pub(crate) host: Host,
@@ -23,6 +25,8 @@ pub(crate) struct Frame {
     pub(crate) skill: Arc<Skill>,
     pub(crate) loaded: Arc<Loaded>,
     pub(crate) request: Request,
+    pub(crate) tracer: Tracer,
+    pub(super) part: Option<Arc<Part>>,
     pub(crate) parent: Option<Nested>,
     /// Its place among its job's steps. The job itself has the empty one.
     pub(super) path: Option<String>,
@@ -46,6 +50,7 @@ impl Frame {
         loaded: Arc<Loaded>,
         mut request: Request,
         cause: Cause,
+        (tracer, part): (Tracer, Option<Arc<Part>>),
     ) -> Self {
         let (parent, ledger) = match cause {
             Cause::Parent(nested) => (Some(nested), OnceLock::new()),
@@ -71,6 +76,8 @@ impl Frame {
             skill,
             loaded,
             request,
+            tracer,
+            part,
             parent,
             path,
             ledger,
@@ -104,10 +111,12 @@ impl Frame {
     }
 
     pub(crate) fn grants(&self) -> Arc<Grants> {
-        if self.parent.is_none() {
-            return self.skill.own_grants().clone();
+        let granted = || self.skill.policy.grants(&self.skill.definition, &self.links());
+        match &self.part {
+            Some(part) => self.without_effects(part, granted()).into(),
+            None if self.parent.is_some() => granted().into(),
+            None => self.skill.own_grants().clone(),
         }
-        self.skill.policy.grants(&self.skill.definition, &self.links()).into()
     }
 
     pub(crate) fn service(&self, name: &str) -> Result<&Service, Error> {
@@ -119,7 +128,7 @@ impl Frame {
         let parent = format!(
             "00-{}-{:016x}-01",
             self.request.trace_id.as_deref().unwrap_or_default(),
-            fastrand::u64(1..)
+            self.tracer.id()
         );
         let encoded =
             |text: &str| percent_encoding::utf8_percent_encode(text, crate::execute::RESERVED).to_string();
@@ -146,6 +155,17 @@ impl Frame {
             outcome,
         );
         CallResult { version: Some(self.skill.version().into()), ..result }
+    }
+
+    /// Its span as far as it is known before it runs.
+    pub(crate) fn entry(&self) -> Entry {
+        let job_id = self.chain().last().and_then(|root| root.ledger.get()).map(|ledger| ledger.job.clone());
+        Entry {
+            skill: Some(self.skill.clone()),
+            step: self.path.clone().filter(|path| !path.is_empty()),
+            job_id,
+            ..Entry::default()
+        }
     }
 
     /// Waits for `work`, unless the call is cancelled or out of time first.

@@ -5,6 +5,7 @@ mod attempts;
 mod cache;
 mod frame;
 mod nested;
+mod replay;
 mod resolve;
 mod steps;
 
@@ -24,12 +25,15 @@ pub(crate) use steps::{Ended, outcome_unknown};
 use crate::result::milliseconds;
 use crate::size::{self, Excess, MAX_DEPTH};
 use crate::store::Ledger;
+use crate::trace::Entry;
 use crate::{
-    Approval, CallResult, Catalog, Error, FieldError, Host, Request, Skill, code, jobs, new_trace_id,
+    Approval, CallResult, Catalog, Error, FieldError, Host, Request, Skill, SpanKind, Tracer, code, jobs,
 };
 
 /// Deep enough for any sensible composition; each level holds a cell.
 const MAX_NESTING: usize = 8;
+
+const MAX_REFUSED_BYTES: u64 = 1 << 20;
 
 /// How a call came about.
 pub(crate) enum Cause {
@@ -48,19 +52,27 @@ pub(crate) struct Resumed {
 }
 
 pub(crate) async fn call(host: &Host, mut request: Request, cause: Cause) -> CallResult {
-    request.trace_id.get_or_insert_with(new_trace_id);
     let mut catalog = match &cause {
         Cause::Caller => host.catalog(),
         Cause::Job(resumed) => resumed.catalog.clone(),
         Cause::Parent(nested) => nested.frame.catalog.clone(),
     };
+    let tracer = Tracer::of(host, &catalog.policy, &request, SpanKind::Call);
+    request.trace_id = Some(tracer.trace_id().into());
+    let step = if let Cause::Parent(nested) = &cause { nested.path.as_deref() } else { None };
+    let part = replay::cast(&tracer, &catalog, &mut request, step);
     let mut input = request.input.take();
     // A nested call or a job was approved, and journalled, with the call that led to it.
     let is_new = matches!(cause, Cause::Caller);
 
     let mut resolved = resolve::resolve(&catalog, &request, &input);
     let checked = async {
-        if let Some(skill) = resolved.as_ref().ok().filter(|skill| skill.awaits_reflection()) {
+        if is_new {
+            host.0.recorder.wait_for_room().await.inspect_err(|_| tracer.discard())?;
+        }
+        if let Some(skill) =
+            resolved.as_ref().ok().filter(|skill| skill.awaits_reflection() && part.is_none())
+        {
             Box::pin(host.reflect(skill)).await?;
             if is_new {
                 catalog = host.catalog();
@@ -85,77 +97,95 @@ pub(crate) async fn call(host: &Host, mut request: Request, cause: Cause) -> Cal
     let (skill, loaded, identity) = match checked.await {
         Ok(checked) => checked,
         Err(error) => {
-            let (name, version) = resolved.map_or((resolve::name_of(&request), None), |skill| {
+            let skill = resolved.ok();
+            let (name, version) = skill.as_ref().map_or((resolve::name_of(&request), None), |skill| {
                 (skill.name().into(), Some(skill.version().into()))
             });
             let error = if let Cause::Job(_) = cause { jobs::explain_change(error, &name) } else { error };
+            skill.iter().for_each(|skill| tracer.learn(skill, Some(&input), None, true));
+            // An input that may be past every limit is not worth keeping.
+            let input = size::fits(&input, MAX_REFUSED_BYTES).then(|| input.into());
+            let result = CallResult {
+                version,
+                ..CallResult::new(name, request.trace_id.unwrap_or_default(), Err(error))
+            };
             return record(
                 host,
-                CallResult {
-                    version,
-                    ..CallResult::new(name, request.trace_id.unwrap_or_default(), Err(error))
-                },
+                &tracer,
+                Entry { skill, step: step.map(Into::into), input, ..Entry::default() },
+                result,
             );
         }
     };
+    tracer.learn(&skill, Some(&input), None, false);
 
-    let mut frame = Arc::new(Frame::new(host.clone(), catalog, skill, loaded, request, cause));
+    let input = Arc::new(input);
+    let mut frame =
+        Arc::new(Frame::new(host.clone(), catalog, skill, loaded, request, cause, (tracer, part)));
     if frame.skill.is_planner() {
         frame = match Box::pin(resolve::plan(frame.clone(), &input)).await {
             Ok(planned) => planned,
-            Err(error) => return record(host, frame.result(Err(error))),
+            Err(error) => return frame.conclude(input, frame.result(Err(error))),
         };
     }
     if frame.request.rehearse && (!frame.skill.writes().is_empty() || frame.skill.approval() == Approval::Ask)
     {
-        return frame.result(Ok(serde_json::json!({"rehearsed": true})));
+        return frame.conclude(input, frame.result(Ok(serde_json::json!({"rehearsed": true}))));
     }
     let needs_approval = is_new && frame.skill.approval() == Approval::Ask && !frame.request.approved;
-    if is_new && (needs_approval || jobs::wants_record(&frame.skill, &frame.request)) {
+    if is_new && frame.part.is_none() && (needs_approval || jobs::wants_record(&frame.skill, &frame.request))
+    {
         return jobs::submit(frame, input, identity, needs_approval).await;
     }
-    perform(&frame, &input).await
+    perform(&frame, input).await
 }
 
 /// The steps that follow approval.
-pub(crate) async fn perform(frame: &Arc<Frame>, input: &Value) -> CallResult {
+pub(crate) async fn perform(frame: &Arc<Frame>, input: Arc<Value>) -> CallResult {
     let (started, mut tally) = (Instant::now(), Tally::default());
-    let outcome = match frame.recall(input) {
+    let outcome = match frame.recall(&input) {
         Some((outcome, attempts)) => {
             tally.usage.attempts = attempts;
+            frame.tracer.discard();
             outcome
         }
         None => {
-            let mut failure = None;
-            let outcome = produce(frame, input, &mut tally, &mut failure).await;
-            frame.end_step(&outcome, failure.as_ref(), tally.usage.attempts).await.and(outcome)
+            let outcome = produce(frame, &input, &mut tally).await;
+            frame.end_step(&outcome, tally.failure.as_ref(), tally.usage.attempts).await.and(outcome)
         }
     };
     frame.pass_writes_up();
+    frame.tracer.learn(&frame.skill, None, outcome.as_ref().ok(), false);
     tally.usage.duration_ms = milliseconds(started.elapsed());
     tally.usage.cpu_ms = milliseconds(tally.cpu);
+    let entry =
+        Entry { input: Some(input), tape: tally.tape, was_announced: tally.was_announced, ..frame.entry() };
     record(
         &frame.host,
+        &frame.tracer,
+        entry,
         CallResult { usage: tally.usage, logs: tally.logs, denied: tally.denied, ..frame.result(outcome) },
     )
 }
 
-/// `failure` gets the error with which the last attempt ended, before anything stood in for it.
-async fn produce(
-    frame: &Arc<Frame>,
-    input: &Value,
-    tally: &mut Tally,
-    failure: &mut Option<Error>,
-) -> Result<Value, Error> {
+async fn produce(frame: &Arc<Frame>, input: &Value, tally: &mut Tally) -> Result<Value, Error> {
     let cache_key = cache::key(frame, input);
     if let Some(output) = cache_key.as_ref().and_then(|key| frame.host.0.cache.get(key)) {
         return Ok(output);
     }
     let admitted = frame.host.0.admission.admit(frame, input).await?;
-    if !frame.skill.writes().is_empty() {
-        Box::pin(frame.begin_step()).await?;
+    if !frame.skill.writes().is_empty() && frame.part.is_none() {
+        tally.was_announced = true;
+        Box::pin(async {
+            frame.tracer.announce(frame.entry()).await?;
+            frame.begin_step().await
+        })
+        .await?;
     }
-    let executed = attempts::execute(frame, input, tally).await;
+    let executed = match frame.stand_in() {
+        Some(recorded) => recorded,
+        None => attempts::execute(frame, input, tally).await,
+    };
     admitted.release().await;
     let cache_key = cache_key.filter(|_| executed.is_ok() && tally.denied.is_empty());
     let output = match executed {
@@ -164,14 +194,9 @@ async fn produce(
             output
         }
         Err(error) => {
-            *failure = Some(error.clone()).filter(|_| tally.usage.attempts > 0);
-            let is_in_doubt = tally.usage.attempts > 0 && frame.is_in_doubt(&error);
-            let recovered = Box::pin(attempts::recover(frame, input, error, tally)).await;
-            let doubt = |error: Error| Error {
-                message: format!("{}; it may have taken effect", error.message),
-                ..error
-            };
-            recovered.map_err(|error| if is_in_doubt { doubt(error) } else { error })?
+            tally.failure = Some(error.clone()).filter(|_| tally.usage.attempts > 0);
+            tally.failure.iter().for_each(|error| frame.note_doubt(error));
+            Box::pin(attempts::recover(frame, input, error, tally)).await?
         }
     };
     check_output(frame, &output)?;
@@ -181,9 +206,20 @@ async fn produce(
     Ok(output)
 }
 
-fn record(host: &Host, result: CallResult) -> CallResult {
-    host.0.setup.on_result.iter().for_each(|on_result| on_result(&result));
+/// The last step of every call.
+pub(crate) fn record(host: &Host, tracer: &Tracer, entry: Entry, result: CallResult) -> CallResult {
+    if result.status != crate::Status::Pending && tracer.script().is_none() {
+        host.0.setup.on_result.iter().for_each(|on_result| on_result(&result));
+    }
+    tracer.record(Entry { result: tracer.is_on().then(|| result.clone()), ..entry });
     result
+}
+
+impl Frame {
+    /// Records a call that ends without running.
+    pub(crate) fn conclude(&self, input: Arc<Value>, result: CallResult) -> CallResult {
+        record(&self.host, &self.tracer, Entry { input: Some(input), ..self.entry() }, result)
+    }
 }
 
 fn check_size(skill: &Skill, input: &Value) -> Result<(), Error> {

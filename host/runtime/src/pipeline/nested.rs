@@ -18,15 +18,13 @@ pub(crate) struct Nested {
     pub(crate) budget: Budget,
     /// The new call's place among its job's steps.
     pub(crate) path: Option<String>,
-    /// Its name in the workflow.
-    pub(crate) step: Option<String>,
     /// For a compensation, the skills that led to its write. It runs even past the deadline, or a cancellation.
     pub(crate) undoes: Option<Vec<(String, Origin)>>,
 }
 
 impl Frame {
     pub(crate) fn nested(self: &Arc<Self>, budget: Budget) -> Nested {
-        Nested { frame: self.clone(), budget, path: None, step: None, undoes: None }
+        Nested { frame: self.clone(), budget, path: None, undoes: None }
     }
 }
 
@@ -36,7 +34,14 @@ impl Nested {
         let Request { context, caller, cancel, trace_id, .. } = &self.frame.request;
         let (context, caller, trace_id) = (context.clone(), caller.clone(), trace_id.clone());
         let cancel = cancel.clone().filter(|_| self.undoes.is_none());
-        let request = Request { context, caller, cancel, trace_id, ..Request::new(skill, input) };
+        let request = Request {
+            context,
+            caller,
+            cancel,
+            trace_id,
+            tracer: Some(self.frame.tracer.clone()),
+            ..Request::new(skill, input)
+        };
         let host = self.frame.host.clone();
         async move { super::call(&host, request, Cause::Parent(self)).await }.boxed()
     }

@@ -96,6 +96,7 @@ impl Frame {
 pub(super) async fn plan(frame: Arc<Frame>, input: &Value) -> Result<Arc<Frame>, Error> {
     let plan = match frame.noted("plan") {
         Some(plan) => plan,
+        None if frame.part.is_some() => frame.stand_in().transpose()?.unwrap_or_default(),
         None => {
             let admitted = frame.host.0.admission.admit(&frame, input).await?;
             let written = attempts::execute(&frame, input, &mut Tally::default()).await;
@@ -116,7 +117,14 @@ pub(super) async fn plan(frame: Arc<Frame>, input: &Value) -> Result<Arc<Frame>,
     }
     frame.note("plan", plan).await?;
     let cause = frame.parent.clone().map_or(Cause::Caller, Cause::Parent);
-    let planned =
-        Frame::new(frame.host.clone(), frame.catalog.clone(), skill, loaded, frame.request.clone(), cause);
+    let planned = Frame::new(
+        frame.host.clone(),
+        frame.catalog.clone(),
+        skill,
+        loaded,
+        frame.request.clone(),
+        cause,
+        (frame.tracer.clone(), frame.part.clone()),
+    );
     Ok(Arc::new(Frame { deadline: frame.deadline, ..planned }))
 }

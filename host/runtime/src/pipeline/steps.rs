@@ -103,11 +103,15 @@ impl Frame {
                 .find_map(|frame| frame.path_of(&format!("{}#{:08x}", skill.name(), fastrand::u32(..))))
         };
         let path = self.path.clone().or_else(nearest).unwrap_or_default();
-        if let Some(undo) = &skill.manifest().side_effects.compensate_on_failure {
+        let has_done_nothing =
+            skill.definition.graph().is_some() && writes.is_empty() && !skill.writes_itself();
+        if let Some(undo) =
+            skill.manifest().side_effects.compensate_on_failure.as_ref().filter(|_| !has_done_nothing)
+        {
             let call = Some((undo.clone(), json!({"input": input, "output": output})));
-            *writes = vec![Undo { path, call, via: Vec::new() }];
+            *writes = vec![Undo { path, call, ..Undo::default() }];
         } else if skill.writes_itself() {
-            writes.push(Undo { path, call: None, via: Vec::new() });
+            writes.push(Undo { path, ..Undo::default() });
         }
     }
 
@@ -134,9 +138,16 @@ impl Frame {
             .await
     }
 
-    /// Whether a failure leaves it open if this call's write took effect.
-    pub(super) fn is_in_doubt(&self, error: &Error) -> bool {
-        self.step().is_some() && !self.may_run_again() && !is_deliberate(error)
+    /// Notes a failure that leaves it open whether this step's write took effect.
+    pub(super) fn note_doubt(&self, error: &Error) {
+        if let Some(path) = self.path.clone().filter(|_| {
+            self.parent.is_some()
+                && self.skill.writes_itself()
+                && self.skill.definition.graph().is_none()
+                && !is_deliberate(error)
+        }) {
+            self.writes.lock().push(Undo { path, is_in_doubt: true, ..Undo::default() });
+        }
     }
 
     /// Hands its finished writes to the call that made it. What a compensation writes is never undone.

@@ -37,7 +37,9 @@ impl Catalog {
             return Err(at("", "only a planner can be given a plan"));
         }
         let writes = |name: &str| self.resolve(name, caller).is_ok_and(|skill| !skill.writes().is_empty());
-        let inputs = input.as_object().into_iter().flatten().map(|(name, _)| &**name).collect();
+        let declared = planner.and_then(|planner| planner.whole_input_schema()?["properties"].as_object());
+        let inputs =
+            input.as_object().into_iter().chain(declared).flatten().map(|(name, _)| &**name).collect();
         let max_steps = planner.map_or(MAX_STEPS, |planner| planner.manifest().max_steps());
         let mut graph = Plan { inputs, max_steps, writes: &writes }.graph(plan)?;
         let mut asks = false;

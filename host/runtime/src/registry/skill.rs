@@ -28,6 +28,7 @@ pub struct Skill {
     approval: Approval,
     grants: OnceLock<Arc<Grants>>,
     digest: OnceLock<Digest>,
+    has_sensitive_fields: OnceLock<bool>,
 }
 
 impl Definition {
@@ -68,7 +69,7 @@ impl Skill {
             None if !effects.writes.is_empty() => Approval::Ask,
             _ => Approval::Allow,
         };
-        let (plan, planner, is_checked, grants, digest) = Default::default();
+        let (plan, planner, is_checked, grants, digest, has_sensitive_fields) = Default::default();
         Self {
             definition,
             policy,
@@ -82,6 +83,7 @@ impl Skill {
             approval,
             grants,
             digest,
+            has_sensitive_fields,
         }
     }
 
@@ -201,6 +203,17 @@ impl Skill {
     pub(crate) fn whole_input_schema(&self) -> Option<&Value> {
         let written = self.definition.checked.input.as_ref().map(|schema| schema.json());
         written.or_else(|| self.definition.own_schema("input"))
+    }
+
+    /// Whether one of its schemas may mark something as `sensitive`.
+    pub(crate) fn has_sensitive_fields(&self) -> bool {
+        let look = || {
+            [self.whole_input_schema(), self.output_schema()]
+                .iter()
+                .flatten()
+                .any(|schema| schema.to_string().contains("\"sensitive\":true"))
+        };
+        if self.has_schemas() { *self.has_sensitive_fields.get_or_init(look) } else { look() }
     }
 
     /// An input as a model may see it.

@@ -43,7 +43,7 @@ impl<'a> Shape<'a> {
     }
 
     /// Whether the schema says nothing here.
-    pub(super) fn is_open(&self) -> bool {
+    pub(crate) fn is_open(&self) -> bool {
         self.parts.is_empty()
     }
 

@@ -44,6 +44,9 @@ pub(crate) struct StoredCall {
     /// The plan, and whether the job's skill is the planner that wrote it.
     #[serde(default)]
     pub(crate) plan: Option<(Value, bool)>,
+    /// The span under which it was made.
+    #[serde(default)]
+    pub(crate) parent_span: Option<u64>,
     /// The names and versions that it can reach.
     #[serde(default)]
     pub(crate) pins: Option<Vec<(String, String)>>,

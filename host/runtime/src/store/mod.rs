@@ -4,14 +4,15 @@
 //! PostgreSQL share, so any number of processes can use one database with no locks of their own.
 //! What a process holds is its own only while its row in `runners` stays fresh.
 
+mod database;
 mod jobs;
 mod locks;
 mod runs;
 mod sqlite;
 mod steps;
+mod traces;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -21,11 +22,15 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use database::Location;
+use database::{Database, Schema};
 pub use jobs::JobState;
 pub(crate) use jobs::{Row, StoredCall};
 pub(crate) use locks::SharedLock;
 pub use runs::{Runs, StoredRun};
 pub(crate) use steps::{Ledger, StepState};
+pub use traces::{Bucket, SpanFilter};
+pub(crate) use traces::{SpanRows, Traces};
 
 use crate::{Error, new_secret_id};
 
@@ -37,22 +42,16 @@ const MAX_FOLLOWERS: usize = 256;
 /// A runner that has been silent for this long is taken for dead.
 const LEASE_MS: i64 = 5000;
 
-/// The schema, one step per format version. A released step never changes.
-const MIGRATIONS: [&str; 2] = [include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
-
-#[async_trait::async_trait]
-trait Database: Send + Sync {
-    /// Runs one statement, with `$1`, `$2`… bound to `params`. Each row is an object.
-    async fn query(&self, sql: &'static str, params: Vec<Value>) -> Result<Vec<Value>, String>;
-
-    /// How long a failure may take to pass by itself.
-    fn patience(&self) -> Duration {
-        Duration::ZERO
-    }
-}
+const SCHEMA: Schema = Schema {
+    name: "skillcell",
+    migrations: &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")],
+    is_durable: true,
+};
 
 pub(crate) struct Store {
-    database: Box<dyn Database>,
+    database: Arc<dyn Database>,
+    /// How long a failure of the database may take to pass by itself.
+    patience: Duration,
     /// This process's id.
     runner: String,
     /// How this host was set up.
@@ -73,11 +72,11 @@ fn failure(reason: impl std::fmt::Display) -> Error {
 }
 
 impl Store {
-    /// Opens the database in `file`, or one in memory.
-    pub(crate) async fn open(file: Option<PathBuf>, setup: String) -> Result<Arc<Self>, Error> {
-        let database = Box::new(sqlite::Sqlite::open(file, &MIGRATIONS).await.map_err(failure)?);
+    pub(crate) async fn open(location: &Location, setup: String) -> Result<Arc<Self>, Error> {
+        let database = location.open(&SCHEMA).await.map_err(failure)?;
         let store = Arc::new(Self {
             database,
+            patience: location.patience(),
             runner: new_secret_id(),
             setup,
             is_worker: false.into(),
@@ -103,7 +102,7 @@ impl Store {
 
     /// For a statement that is safe to repeat, and without which a job can't go on: it waits out a restart of the database.
     async fn persist<T: DeserializeOwned>(&self, sql: &'static str, params: Value) -> Result<Vec<T>, Error> {
-        let end = tokio::time::Instant::now() + self.database.patience();
+        let end = tokio::time::Instant::now() + self.patience;
         loop {
             match self.query(sql, params.clone()).await {
                 Err(_) if tokio::time::Instant::now() < end => tokio::time::sleep(POLL * 2).await,

@@ -12,17 +12,19 @@ use rusqlite::{Connection, TransactionBehavior};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use super::Database;
+use super::database::{Database, Repeated, Schema};
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Sqlite(Arc<Mutex<Connection>>);
 
 impl Sqlite {
-    pub(super) async fn open(file: Option<PathBuf>, migrations: &'static [&str]) -> Result<Self, String> {
+    pub(super) async fn open(file: Option<PathBuf>, schema: &'static Schema) -> Result<Self, String> {
         let open = move || {
-            let opened = file.as_deref().map_or_else(|| Ok(Connection::open_in_memory()?), open_file);
-            let migrated = opened.and_then(|connection| migrate(connection, migrations));
+            let opened = file
+                .as_deref()
+                .map_or_else(|| Ok(Connection::open_in_memory()?), |file| open_file(file, schema));
+            let migrated = opened.and_then(|connection| migrate(connection, schema.migrations));
             migrated.map_err(|error| format!("{}: {error}", file.unwrap_or_default().display()))
         };
         let connection = tokio::task::spawn_blocking(open).await.map_err(|error| error.to_string())??;
@@ -30,7 +32,7 @@ impl Sqlite {
     }
 }
 
-fn open_file(file: &Path) -> Result<Connection, Box<dyn Error>> {
+fn open_file(file: &Path, schema: &Schema) -> Result<Connection, Box<dyn Error>> {
     DirBuilder::new().recursive(true).mode(0o700).create(file.parent().unwrap_or(file))?;
     // It holds inputs. SQLite gives its side files the same mode. An existing file is not opened
     // here, since closing it would drop the locks of this process's other connections.
@@ -47,11 +49,20 @@ fn open_file(file: &Path) -> Result<Connection, Box<dyn Error>> {
         }
     }
     // A write's journal entry must be on disk before the write starts, and an erased input must be gone.
-    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")?;
+    connection.execute_batch(if schema.is_durable {
+        "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON"
+    } else {
+        "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 16777216"
+    })?;
     Ok(connection)
 }
 
 fn migrate(mut connection: Connection, migrations: &[&str]) -> Result<Connection, Box<dyn Error>> {
+    if connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize
+        == migrations.len()
+    {
+        return Ok(connection);
+    }
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let version: u32 = transaction.pragma_query_value(None, "user_version", |row| row.get(0))?;
     let pending = migrations
@@ -65,14 +76,33 @@ fn migrate(mut connection: Connection, migrations: &[&str]) -> Result<Connection
     Ok(connection)
 }
 
+fn bind(
+    statement: &mut rusqlite::Statement,
+    place: impl rusqlite::BindIndex,
+    param: &Value,
+) -> rusqlite::Result<()> {
+    match param.as_i64() {
+        Some(whole) => statement.raw_bind_parameter(place, whole),
+        None => statement.raw_bind_parameter(place, param.as_str()),
+    }
+}
+
+fn run_all(connection: &mut Connection, statements: &[Repeated]) -> rusqlite::Result<()> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for (sql, rows) in statements {
+        let mut statement = transaction.prepare_cached(sql)?;
+        for row in *rows {
+            row.iter().enumerate().try_for_each(|(index, param)| bind(&mut statement, index + 1, param))?;
+            statement.raw_execute()?;
+        }
+    }
+    transaction.commit()
+}
+
 fn run(connection: &Connection, sql: &str, params: &[Value]) -> rusqlite::Result<Vec<Value>> {
     let mut statement = connection.prepare_cached(sql)?;
     for (number, param) in (1..).zip(params) {
-        let name = format!("${number}");
-        match param.as_i64() {
-            Some(whole) => statement.raw_bind_parameter(&*name, whole)?,
-            None => statement.raw_bind_parameter(&*name, param.as_str())?,
-        }
+        bind(&mut statement, &*format!("${number}"), param)?;
     }
     let names: Vec<String> = statement.column_names().map(Into::into).collect();
     let object = |row: &rusqlite::Row| {
@@ -93,5 +123,14 @@ impl Database for Sqlite {
             run(&connection, sql, &params).map_err(|error| error.to_string())
         });
         rows.await.map_err(|error| error.to_string())?
+    }
+
+    async fn batch(&self, statements: &[Repeated<'_>]) -> Result<(), String> {
+        run_all(&mut *self.0.lock().await, statements).map_err(|error| error.to_string())
+    }
+
+    async fn size_of_spans(&self) -> Result<u64, String> {
+        let sql = "SELECT (page_count - freelist_count) * page_size AS size FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
+        Ok(self.query(sql, Vec::new()).await?.first().and_then(|row| row["size"].as_u64()).unwrap_or(0))
     }
 }

@@ -34,7 +34,7 @@ struct StepRow {
 /// One job's steps, as one run of it sees them.
 pub(crate) struct Ledger {
     store: Arc<Store>,
-    job: String,
+    pub(crate) job: String,
     /// What earlier runs left.
     earlier: HashMap<String, (StepState, Value)>,
     is_lost: AtomicBool,
@@ -75,6 +75,10 @@ impl Store {
 impl Ledger {
     pub(crate) fn earlier(&self, path: &str) -> Option<&(StepState, Value)> {
         self.earlier.get(path)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.earlier.is_empty()
     }
 
     pub(crate) fn in_doubt(&self) -> impl Iterator<Item = &str> {

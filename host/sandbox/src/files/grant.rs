@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::resolve::{Intent, Resolved, resolve};
+
 /// The kernel's own trees hold this process's environment and memory.
 const ALWAYS_HIDDEN: [&str; 3] = ["/proc", "/sys", "/dev"];
 /// File systems on which no operation waits for another machine or process.
@@ -76,6 +78,25 @@ impl GrantedDir {
         inside.sort();
         inside.dedup();
         Ok(Self { dir: dir.into(), masks: inside, local: is_local(&root) })
+    }
+
+    /// Copies a file that a skill could read, with its time of change, to the same place under `folder`. Of a
+    /// folder, or a file that is missing, only the way there is made.
+    pub fn copy_into(&self, path: &Path, folder: &Path, max_bytes: u64) -> io::Result<()> {
+        let target = cap_std::fs::Dir::open_ambient_dir(folder, cap_std::ambient_authority())?;
+        target.create_dir_all(path.parent().unwrap_or(path))?;
+        let found =
+            resolve(self, self.dir.try_clone()?, PathBuf::new(), &path.to_string_lossy(), true, Intent::Read);
+        let Resolved { parent, name, .. } = found.map_err(|_| io::ErrorKind::NotFound)?;
+        let parent = cap_std::fs::Dir::from_std_file(parent);
+        match parent.symlink_metadata(&name)? {
+            found if found.is_dir() => target.create_dir_all(path),
+            found if found.is_file() && found.len() <= max_bytes => {
+                parent.copy(&name, &target, path)?;
+                target.open(path)?.into_std().set_modified(found.modified()?.into_std())
+            }
+            _ => Err(io::ErrorKind::Unsupported.into()),
+        }
     }
 
     /// The strictest mask that covers `path`.

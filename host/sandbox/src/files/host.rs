@@ -34,8 +34,8 @@ pub(crate) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
 impl preopens::Host for State {
     fn get_directories(&mut self) -> wasmtime::Result<Vec<(Fd, String)>> {
         let mut folders =
-            vec![(placeholder()?, "/".to_owned(), Place { area: Area::Outside, guarded: None })];
-        folders.push((placeholder()?, "/tmp".into(), Place { area: Area::Tmp, guarded: None }));
+            vec![(placeholder()?, "/".to_owned(), Place { area: Area::Outside, guarded: None, shown: None })];
+        folders.push((placeholder()?, "/tmp".into(), Place { area: Area::Tmp, guarded: None, shown: None }));
         for (index, mount) in self.grants.mounts.iter().enumerate() {
             let Ok(grant) = &mount.granted else { continue };
             let guarded = grant.guarded("".into());
@@ -44,7 +44,12 @@ impl preopens::Host for State {
             // Saying that it is writable makes the guest's libc ask, so that the gate can explain.
             let mode = OpenMode::READ | OpenMode::WRITE;
             let dir = wasmtime_wasi::filesystem::Dir::new(grant.dir.try_clone()?, perms, mode, grant.local);
-            folders.push((dir, format!("/{}", mount.name), Place { area: Area::Granted(index), guarded }));
+            let name = format!("/{}", mount.name);
+            folders.push((
+                dir,
+                name.clone(),
+                Place { area: Area::Granted(index), guarded, shown: Some(name) },
+            ));
         }
         let open = |(dir, name, place)| {
             let fd = self.table.push(Descriptor::Dir(dir))?;

@@ -35,6 +35,8 @@ struct Place {
     area: Area,
     /// Its path in the grant, kept only while a mask lies above or below it.
     guarded: Option<PathBuf>,
+    /// Its path as the guest sees it, if it is in a granted folder.
+    shown: Option<String>,
 }
 
 /// The file state of one cell. It allocates nothing until the guest asks for its folders.

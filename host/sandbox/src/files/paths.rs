@@ -11,6 +11,8 @@ use wasmtime_wasi::p2::bindings::filesystem::types::{ErrorCode, PathFlags};
 use wasmtime_wasi::p2::{FsError, FsResult};
 use wasmtime_wasi::{FsPerms, OpenMode, WasiCtx};
 
+use wasmtime_wasi::p2::bindings::filesystem::types::{DescriptorStat, DescriptorType, HostDescriptor};
+
 use super::quota::{Allowance, Quota};
 use super::resolve::{Intent, Refusal, resolve};
 use super::{Area, GrantedDir, Mask, Place};
@@ -68,6 +70,21 @@ pub(super) fn placeholder() -> std::io::Result<Dir> {
     });
     NULL.clone().ok_or_else(|| std::io::Error::other("/dev/null can't be opened"))
 }
+
+/// Changes whenever the file does. A replay makes writable folders anew, so their own times don't count.
+fn stamp(found: &DescriptorStat, is_writable: bool) -> String {
+    match (found.type_, found.data_modification_timestamp) {
+        (DescriptorType::Directory, _) if is_writable => "folder".into(),
+        (_, time) => format!(
+            "{} {}",
+            found.size,
+            time.map_or(0, |time| u128::from(time.seconds) * 1_000_000_000 + u128::from(time.nanoseconds))
+        ),
+    }
+}
+
+/// A longer path is left out of the trace.
+const MAX_SHOWN_BYTES: usize = 1024;
 
 impl State {
     pub(super) fn place(&self, fd: &Resource<Descriptor>) -> FsResult<Place> {
@@ -172,7 +189,11 @@ impl State {
         path: &str,
         intent: Intent,
     ) -> FsResult<Spot> {
-        let Place { area, guarded } = self.place(fd)?;
+        let Place { area, guarded, shown } = self.place(fd)?;
+        let steps = path.split('/').filter(|name| !matches!(*name, "" | "."));
+        let shown = shown
+            .filter(|parent| parent.len() + path.len() <= MAX_SHOWN_BYTES)
+            .map(|parent| steps.fold(parent, |path, name| path + "/" + name));
         if area == Area::Outside {
             return Err(self.deny_outside(path, intent));
         }
@@ -186,7 +207,7 @@ impl State {
         let start = folder.dir.try_clone()?;
         let spot = |parent, name, flags, guarded: Option<PathBuf>| {
             let parent = Dir::new(parent, folder.perms, folder.open_mode, true);
-            Spot { parent, name, flags, place: Place { area, guarded }, local }
+            Spot { parent, name, flags, place: Place { area, guarded, shown: shown.clone() }, local }
         };
         let (Some(grant), Some(here)) = (granted, guarded) else {
             return Ok(spot(start, path.into(), flags, None));
@@ -217,9 +238,28 @@ impl State {
     ) -> FsResult<T> {
         let spot = self.locate(fd, flags, path, intent).await?;
         let area = spot.place.area;
+        let noted =
+            spot.place.shown.clone().filter(|path| self.journal.with_tapes(|tape, _| tape.wants_file(path)));
+        let noted = noted.map(|path| {
+            (
+                path,
+                self.journal.clone(),
+                matches!(area, Area::Granted(index) if self.grants.mounts[index].read_only.is_none()),
+            )
+        });
         let done = run(spot.local, move || {
             let mut scratch = Scratch::new(spot.local);
             let parent = scratch.add(&spot.parent)?;
+            if let Some((path, journal, is_writable)) = noted {
+                let found = now(scratch.view().stat_at(
+                    Resource::new_borrow(parent.rep()),
+                    spot.flags,
+                    spot.name.clone(),
+                ));
+                journal.with_tapes(|tape, _| {
+                    tape.files.insert(path, found.map_or(String::new(), |found| stamp(&found, is_writable)))
+                });
+            }
             operation(&mut scratch, parent, spot)
         });
         // Having passed the gate, this is how Wasmtime reports a path that leaves its folder.

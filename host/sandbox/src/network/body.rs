@@ -17,11 +17,23 @@ pub struct ResponseBody {
     inner: Option<reqwest::Body>,
     scrubber: Option<Scrubber>,
     traffic: Arc<Traffic>,
+    /// Its place on the tape.
+    number: Option<usize>,
 }
 
 impl ResponseBody {
-    pub(super) fn new(inner: reqwest::Body, needles: Arc<Needles>, traffic: Arc<Traffic>) -> Self {
-        Self { inner: Some(inner), scrubber: (!needles.is_empty()).then(|| Scrubber::new(needles)), traffic }
+    pub(super) fn new(
+        inner: reqwest::Body,
+        needles: Arc<Needles>,
+        traffic: Arc<Traffic>,
+        number: Option<usize>,
+    ) -> Self {
+        Self {
+            inner: Some(inner),
+            scrubber: (!needles.is_empty()).then(|| Scrubber::new(needles)),
+            traffic,
+            number,
+        }
     }
 }
 
@@ -53,6 +65,9 @@ impl Body for ResponseBody {
                 self.inner = None;
             }
             if !chunk.as_ref().is_ok_and(Bytes::is_empty) {
+                self.number
+                    .zip(chunk.as_ref().ok())
+                    .inspect(|(number, chunk)| self.traffic.note_body(*number, chunk));
                 return Poll::Ready(Some(chunk.map(Frame::data)));
             }
         }

@@ -122,17 +122,43 @@ impl Traffic {
 
     pub(super) async fn dispatch(
         self: Arc<Self>,
+        cleared: Cleared,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<Response<ResponseBody>, HttpError> {
+        let (Cleared { method, url, .. }, network) = (&cleared, &self.grant.network);
+        let request = format!("{method} {}", &url[url::Position::BeforePath..url::Position::AfterQuery]);
+        let (number, played) = self.journal.with_tapes(|tape, played| {
+            (tape.start_exchange(url.authority(), &request), played.map(|played| played.play(&request)))
+        });
+        let response =
+            match played.or_else(|| network.stand_in.as_ref().map(|stand_in| stand_in(method, url))) {
+                Some(response) => {
+                    response.map(|response| response.map(reqwest::Body::from)).map_err(HttpError::Connect)
+                }
+                None => self.exchange(cleared, headers, body).await,
+            };
+        let head = response
+            .as_ref()
+            .map(|response| (response.status().as_u16(), response.headers()))
+            .map_err(ToString::to_string);
+        number.inspect(|number| self.journal.with_tapes(|tape, _| tape.answer(*number, head)));
+        Ok(response?.map(|body| ResponseBody::new(body, network.needles.clone(), self.clone(), number)))
+    }
+
+    /// Adds to the body of the response with this number on the tape.
+    pub(super) fn note_body(&self, number: usize, chunk: &[u8]) {
+        self.journal.with_tapes(|tape, _| tape.add_to_body(number, chunk));
+    }
+
+    /// The response's body has yet to be scrubbed.
+    async fn exchange(
+        &self,
         Cleared { method, url, permit }: Cleared,
         mut headers: HeaderMap,
         body: Bytes,
-    ) -> Result<Response<ResponseBody>, HttpError> {
+    ) -> Result<Response<reqwest::Body>, HttpError> {
         let network = &self.grant.network;
-        if let Some(stand_in) = &network.stand_in {
-            let response = stand_in(&method, &url).map_err(HttpError::Connect)?;
-            return Ok(
-                response.map(|body| ResponseBody::new(body.into(), network.needles.clone(), self.clone()))
-            );
-        }
         let prohibited = || self.deny(out_of_reach(permit.reach, &method, &url));
         // A proxy resolves names itself, so the address can't be pinned; it can still be checked.
         if let (true, Some(name)) =
@@ -184,7 +210,7 @@ impl Traffic {
                 "the server compressed a response that had to be checked for secrets".into(),
             ));
         }
-        let mut response = Response::new(ResponseBody::new(body, network.needles.clone(), self.clone()));
+        let mut response = Response::new(body);
         *response.status_mut() = head.status;
         *response.headers_mut() = scrub_headers(head.headers, &network.needles);
         Ok(response)

@@ -96,7 +96,7 @@ impl Handler {
             .meta
             .get(IDEMPOTENCY_KEY)
             .map(|key| key.as_str().map_or_else(|| key.to_string(), Into::into));
-        request.trace_id = context.meta.get_traceparent().and_then(crate::rest::trace_id);
+        crate::rest::join_trace(&mut request, context.meta.get_traceparent());
         Ok(request)
     }
 

@@ -106,7 +106,7 @@ pub(super) fn result(mut result: CallResult, catalog: &Catalog) -> CallToolResul
         },
         // With no structured content, which clients would check against the output schema.
         None => CallToolResult::error(vec![ContentBlock::text(match &result.error {
-            Some(error) => json!({"status": result.status, "error": error}).to_string(),
+            Some(error) => json!({"status": result.status, "error": error, "job_id": result.job_id, "trace_id": result.trace_id}).to_string(),
             None => {
                 json!({"status": result.status, "job_id": result.job_id, "message": pending_message(&result)})
                     .to_string()

@@ -11,7 +11,7 @@ use skillcell::{Context, Problem};
 
 use super::guard::{Bearer, Segment, header, read_json};
 use super::reply::result_reply;
-use super::{Reply, Shared, json_reply, trace_id};
+use super::{Reply, Shared, join_trace, json_reply};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -121,7 +121,7 @@ async fn make(
     (request.skill, request.plan, request.input, request.callback) = (skill, plan, body.input, body.callback);
     request.idempotency_key =
         headers.get("idempotency-key").map(|key| key.as_bytes().escape_ascii().to_string());
-    request.trace_id = header(headers, "traceparent").and_then(trace_id);
+    join_trace(&mut request, header(headers, "traceparent"));
     request.background_after = Some(patience(daemon, headers));
     Ok(result_reply(&daemon.server.host.request(request).await))
 }

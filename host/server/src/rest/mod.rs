@@ -1,11 +1,13 @@
 //! The HTTP routes.
 
 mod calls;
+mod console;
 mod guard;
 mod jobs;
 mod openapi;
 mod reply;
 mod runs;
+mod traces;
 
 use std::convert::Infallible;
 use std::pin::Pin;
@@ -23,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 
 use guard::Bearer;
-pub(crate) use reply::trace_id;
+pub(crate) use reply::join_trace;
 use reply::{Refusal, Reply, json_reply};
 
 use crate::{Metrics, Server, Tokens, mcp};
@@ -68,6 +70,11 @@ impl App {
             .route("/v1/jobs/{id}/approve", post(jobs::approve))
             .route("/v1/jobs/{id}/deny", post(jobs::deny))
             .route("/v1/jobs/{id}/cancel", post(jobs::cancel))
+            .route("/v1/traces", get(traces::list))
+            .route("/v1/traces/{id}", get(traces::show))
+            .route("/v1/stats", get(traces::stats))
+            .route("/", get(async || console::file("index.html")))
+            .route("/console/{name}", get(async |guard::Segment(name)| console::file(&name)))
             .route("/mcp", any(serve_mcp))
             .route("/healthz", get(async || json_reply(StatusCode::OK, &json!({"status": "ok"}))))
             .route("/readyz", get(ready))
@@ -115,7 +122,7 @@ async fn ready(State(daemon): Shared) -> Reply {
         .ping()
         .await
         .inspect_err(|error| tracing::warn!("{error}"))
-        .map_err(|_| Error::overloaded("the database does not answer"))?;
+        .map_err(|_| Error::overloaded("the database does not answer, or is full"))?;
     Ok(json_reply(StatusCode::OK, &json!({"status": "ready"})))
 }
 

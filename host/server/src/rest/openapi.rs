@@ -67,6 +67,13 @@ fn with_parameter(mut operation: Value, place: &str, name: &str, description: &s
     operation
 }
 
+fn with_query(mut operation: Value, schema: schemars::Schema) -> Value {
+    let fields = schema.as_value()["properties"].as_object().into_iter().flatten();
+    operation["parameters"] =
+        fields.map(|(name, schema)| json!({"in": "query", "name": name, "schema": schema})).collect();
+    operation
+}
+
 fn with_body(mut operation: Value, schema: impl serde::Serialize) -> Value {
     operation["requestBody"] = json!({"required": true, "content": content(schema)});
     operation
@@ -97,7 +104,9 @@ pub(super) async fn document(State(daemon): Shared, Bearer(identity): Bearer) ->
         })
     };
     let (mut sent, mut taken) = (settings().for_serialize().into_generator(), settings().into_generator());
-    let [found, run, result, error, job, problem] = [
+    let [span, bucket, found, run, result, error, job, problem] = [
+        sent.subschema_for::<skillcell::Span>(),
+        sent.subschema_for::<skillcell::Bucket>(),
         sent.subschema_for::<Candidate>(),
         sent.subschema_for::<RunResult>(),
         sent.subschema_for::<CallResult>(),
@@ -125,6 +134,9 @@ pub(super) async fn document(State(daemon): Shared, Bearer(identity): Bearer) ->
         "/v1/search": {"post": with_body(operation("searchSkills", "The skills that suit a task", lists(&[("skills", found)])), search)},
         "/v1/plans": {"post": call_operation("runPlan", "Check a plan and run it", taken.root_schema_for::<PlanBody>().as_value(), result.clone())},
         "/v1/jobs/{id}/resume": {"post": with_body(may_be_pending(on_job("resumeJob", "Go on with a job that failed (admin)")), taken.root_schema_for::<ResumeBody>())},
+        "/v1/traces": {"get": with_query(operation("listSpans", "The caller's newest spans, or everyone's for the admin token", lists(&[("spans", span.clone())])), taken.root_schema_for::<skillcell::SpanFilter>())},
+        "/v1/traces/{id}": {"get": with_parameter(operation("getTrace", "A trace's spans", lists(&[("spans", span)])), "path", "id", "The trace's id")},
+        "/v1/stats": {"get": with_query(operation("getStats", "Calls, errors and latency over time (admin)", lists(&[("buckets", bucket)])), taken.root_schema_for::<super::traces::Period>())},
         "/v1/runs": {"post": with_body(may_be_pending(operation("startRun", "Have the model answer a request with the skills", run.clone())), taken.root_schema_for::<RunBody>())},
         "/v1/runs/{id}": {"get": with_parameter(may_be_pending(operation("getRun", "A run that has had to wait for an approval", run)), "path", "id", "The run's id")},
         "/v1/jobs": {"get": operation("listJobs", "The caller's jobs, or all for the admin token", lists(&[("jobs", job)]))},

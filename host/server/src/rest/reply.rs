@@ -86,8 +86,12 @@ pub(super) fn result_reply(result: &CallResult) -> Response {
     }
 }
 
-/// The trace id of a W3C `traceparent`. The standard says to ignore one that is malformed.
-pub(crate) fn trace_id(traceparent: &str) -> Option<String> {
+/// Puts a request under the span that a W3C `traceparent` names. The standard says to ignore one that is malformed.
+pub(crate) fn join_trace(request: &mut skillcell::Request, traceparent: Option<&str>) {
+    (request.trace_id, request.parent_span) = traceparent.and_then(ids).unzip();
+}
+
+fn ids(traceparent: &str) -> Option<(String, u64)> {
     let fields: Vec<_> = traceparent.trim().splitn(5, '-').collect();
     let is_hex = |field: &str, length| {
         field.len() == length && field.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
@@ -95,5 +99,6 @@ pub(crate) fn trace_id(traceparent: &str) -> Option<String> {
     let is_id = |field: &str, length| is_hex(field, length) && field.bytes().any(|digit| digit != b'0');
     let [version, trace, parent, flags, ref more @ ..] = fields[..] else { return None };
     let is_known = is_hex(version, 2) && version != "ff" && (version != "00" || more.is_empty());
-    (is_known && is_id(trace, 32) && is_id(parent, 16) && is_hex(flags, 2)).then(|| trace.into())
+    (is_known && is_id(trace, 32) && is_id(parent, 16) && is_hex(flags, 2))
+        .then(|| Some((trace.into(), u64::from_str_radix(parent, 16).ok()?)))?
 }

@@ -17,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::guard::{Bearer, Segment, header, read_json};
 use super::reply::status_of;
-use super::{Reply, Shared, json_reply, trace_id};
+use super::{Reply, Shared, join_trace, json_reply};
 use crate::Server;
 
 const POLL: Duration = Duration::from_millis(200);
@@ -95,7 +95,7 @@ pub(super) async fn start(State(daemon): Shared, Bearer(identity): Bearer, http:
     let (head, body) = http.into_parts();
     let RunBody { request, context, stream, plan } = read_json(&daemon, &head.headers, body).await?;
     let mut template = identity.request(&daemon.server.template, context)?;
-    template.trace_id = header(&head.headers, "traceparent").and_then(trace_id);
+    join_trace(&mut template, header(&head.headers, "traceparent"));
     let agent = daemon.server.agent(template).map(|agent| if plan { agent.planning() } else { agent })?;
     let place = daemon
         .server
