@@ -270,6 +270,15 @@ def test_a_plan_is_denied_and_the_next_job_does_not_take_its_place(
     assert not (shop.folder / "workspace" / "first").exists()
 
 
+def test_an_unfinished_trace_keeps_up(page: Page, daemon: Daemon) -> None:
+    waiting = daemon.call("save_note", {"op": "log"})
+    visit(page, recorded(daemon, waiting), "save_note")
+    expect(region(page, "Span")).to_contain_text("pending")
+    output(daemon.request("POST", f"/v1/jobs/{waiting['job_id']}/approve"))
+    expect(region(page, "Span")).to_contain_text("noted")
+    expect(page.get_by_role("tree")).to_be_focused()
+
+
 def test_hostile_text_stays_text(page: Page, daemon: Daemon) -> None:
     steps = [{"op": "print", "text": HOSTILE, "count": 1}, {"op": HOSTILE}]
     failed = daemon.call("probe", {"op": "steps", "steps": steps}, {"team": HOSTILE})
