@@ -22,8 +22,9 @@ def nginx_proxy(folder: Path, urls: Sequence[str]) -> Iterator[str]:
     spools = "".join(
         f"{kind}_temp_path spool;" for kind in ("client_body", "proxy", "fastcgi", "scgi", "uwsgi")
     )
+    # With no workers it never changes user, but under root it looks for a group `nobody` unless one is named.
     (folder / "nginx.conf").write_text(
-        "daemon off; master_process off; pid nginx.pid; error_log stderr notice; events {}\n"
+        "user root; daemon off; master_process off; pid nginx.pid; error_log stderr notice; events {}\n"
         f"http {{ access_log off; {spools}\n{example} }}"
     )
     command = ["nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"]

@@ -13,7 +13,7 @@ from typing import Any
 
 import trustme
 
-from support import LOOPBACK, PATIENCE_SECONDS, closed_port, free_ports, running
+from support import LOOPBACK, PATIENCE_SECONDS, closed_port, free_ports, running, wait_for
 
 PROGRAMS = Path(os.environ["POSTGRES_BIN"])
 NOBODY = pwd.getpwnam("nobody")
@@ -39,7 +39,7 @@ class Postgres:
             for path in (folder, *folder.iterdir()):
                 os.chown(path, OWNER["user"], OWNER["group"])
         flags = "-D data -U postgres --pwfile password -A scram-sha-256 -E UTF8 --no-locale --no-sync"
-        subprocess.run([PROGRAMS / "initdb", *flags.split()], cwd=folder, check=True, **OWNER)
+        subprocess.run([PROGRAMS / "initdb", *flags.split()], cwd=folder, check=True, stdout=subprocess.DEVNULL, **OWNER)
 
     def start(self, tls: bool = True) -> None:
         settings = {
@@ -75,6 +75,23 @@ class Postgres:
             with closed_port(self.port):
                 yield
         finally:
+            self.start()
+
+    @contextmanager
+    def losing_the_answer_to(self, statement: str) -> Iterator[None]:
+        """Crashes after the block, once a statement that starts so has been committed and not yet answered."""
+        # A commit is written, and then waits for a standby that never comes.
+        self.sql("ALTER SYSTEM SET synchronous_standby_names = 'absent'")
+        self.sql("SELECT pg_reload_conf()")
+        # The checkpointer passes the setting on in its own time.
+        self.sql("CHECKPOINT")
+        try:
+            yield
+            waiting = "SELECT query FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
+            wait_for(lambda: statement in self.sql(waiting), f"the commit of {statement}")
+        finally:
+            self.sql("ALTER SYSTEM RESET synchronous_standby_names")
+            self.stop()
             self.start()
 
     def url(self, name: str, sslmode: str = "disable") -> str:

@@ -276,7 +276,8 @@ def test_a_trace_is_read_anywhere(fleet: Fleet) -> None:
     trace = first.call("place_order", {"order": 1, "note": "a\0b"})["trace_id"]
 
     def skills() -> set[str]:
-        return {span.get("skill") for span in second.request("GET", f"/v1/traces/{trace}").get("spans", [])}
+        spans = second.request("GET", f"/v1/traces/{trace}").get("spans", [])
+        return {span["skill_name"] for span in spans}
 
     wait_for(lambda: skills() >= {"place_order", *STEPS}, "the spans")
     assert trace in json.dumps(fleet.command("trace", "list"))
@@ -347,6 +348,27 @@ def test_an_outage_refuses_writes_and_loses_nothing(fleet: Fleet, postgres: Post
         output(replica.call("place_order", {"order": order + 2}))
     assert fleet.ledger.writes == {(step, order): 1 for step in STEPS for order in range(4)}
     assert all(postgres.password not in replica.process.log.read_text() for replica in replicas)
+
+
+def test_a_job_is_not_stranded_when_the_answer_to_its_commit_is_lost(fleet: Fleet, postgres: Postgres) -> None:
+    [replica] = fleet.start(1)
+    output(replica.call("place_order", {"order": 1}))
+    key = {"Idempotency-Key": "order-2"} | ASYNC
+    with ThreadPoolExecutor(1) as pool, postgres.losing_the_answer_to("INSERT INTO jobs"):
+        pool.submit(replica.call, "place_order", {"order": 2}, **key)
+    wait_for(lambda: probe(replica) == 200, "readiness")
+    output(job_result(replica, replica.call("place_order", {"order": 2}, **key)))
+    assert fleet.ledger.writes == {(step, order): 1 for step in STEPS for order in (1, 2)}
+
+
+def test_a_job_is_not_stranded_when_the_answer_to_its_claim_is_lost(fleet: Fleet, postgres: Postgres) -> None:
+    [replica] = fleet.start(1)
+    job = replica.call("refund", {"order": 1})
+    with postgres.losing_the_answer_to("UPDATE jobs SET state = 'running'"):
+        postgres.sql("SET synchronous_commit = local; UPDATE jobs SET state = 'queued'", fleet.database)
+    wait_for(lambda: probe(replica) == 200, "readiness")
+    output(job_result(replica, job))
+    assert fleet.ledger.writes == {("refund", 1): 1}
 
 
 def test_replicas_that_start_at_once_migrate_once(fleet: Fleet) -> None:

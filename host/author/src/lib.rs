@@ -1,10 +1,11 @@
-//! What a skill's author needs: `new`, `build`, `doctor`, `check` and `test`.
+//! What a skill's author needs: `new`, `build`, `doctor`, `check`, `test`, and sharing.
 
 mod build;
 mod carried;
 mod check;
 mod language;
 mod project;
+mod share;
 mod testing;
 mod toolchain;
 
@@ -14,6 +15,7 @@ pub use build::{Built, Workshop};
 pub use check::{Finding, Severity, check};
 pub use language::Language;
 pub use project::Project;
+pub use share::{Installed, Offer, Package, Registries, Shelf};
 pub use testing::{Generated, Probe, Rig, Verdict, junit};
 pub use toolchain::{Tool, Toolchain};
 
@@ -26,6 +28,9 @@ pub enum AuthorError {
     /// A toolchain is missing, or has failed.
     #[error("{0}")]
     Toolchain(String),
+    /// A skill can't be pushed, fetched or trusted.
+    #[error("{0}")]
+    Refused(String),
     /// Something is wrong with a file.
     #[error(transparent)]
     Problem(#[from] skillcell::Problem),

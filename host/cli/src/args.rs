@@ -138,6 +138,25 @@ pub enum Command {
     /// See what happened, and run it again
     #[command(subcommand)]
     Trace(TraceCommand),
+    /// Install a skill from a registry, a folder or a file
+    Add {
+        /// Such as registry.example.com/team/skill:1.0.0 [default: what the lock file lists and is missing]
+        source: Option<String>,
+        /// Keep the present version serving, so that this one can be rolled out
+        #[arg(long)]
+        hold: bool,
+    },
+    /// Put a skill in an OCI registry
+    Push {
+        name: String,
+        /// Such as registry.example.com/team/skill; the tag is the skill's version unless it is given
+        reference: String,
+    },
+    /// Remove an installed skill: NAME or NAME@VERSION
+    Remove { name: String },
+    /// Try a new version on some of the calls, and promote it or go back
+    #[command(subcommand)]
+    Rollout(RolloutCommand),
     /// Make a working skill, with tests and its SDK
     New {
         name: String,
@@ -241,4 +260,28 @@ pub struct TraceFilter {
     /// None older than this, such as 90m, 2d or 2027-01-02T09:00Z
     #[arg(long, value_name = "AGE")]
     pub since: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum RolloutCommand {
+    /// Start a canary or a shadow
+    Start {
+        /// NAME@VERSION
+        name: String,
+        /// The share of calls that it takes
+        #[arg(long, value_name = "PERCENT", required_unless_present = "shadow", value_parser = |text: &str| text.trim_end_matches('%').parse::<f64>())]
+        canary: Option<f64>,
+        /// Only record which searches would have picked it
+        #[arg(long, conflicts_with = "canary")]
+        shadow: bool,
+        /// An output field whose changes do not count; repeatable
+        #[arg(long, value_name = "FIELD", conflicts_with = "shadow")]
+        ignore: Vec<String>,
+    },
+    /// Show each version's figures and the differences
+    Status { name: Option<String> },
+    /// Make the canary or shadow of NAME, or NAME@VERSION, the version that serves
+    Promote { name: String },
+    /// Go back to the version that served before
+    Rollback { name: String },
 }

@@ -106,7 +106,9 @@ fn describe(skill: &Skill, facts: &Value) {
 }
 
 pub async fn search(flags: &Flags, search: Search) -> Result<Exit> {
-    let found = setup::selector(&Setup::of(flags).host().await?).search(&search, &Caller::default()).await?;
+    let host = Setup::of(flags).host().await?;
+    let found = setup::selector(&host).search(&search, &Caller::default()).await?;
+    host.shutdown(Default::default()).await;
     if flags.json {
         print::json(&json!({"skills": found}));
     } else if found.is_empty() {

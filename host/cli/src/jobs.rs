@@ -13,8 +13,11 @@ use crate::{Exit, print};
 const LISTED_JOBS: u32 = 100;
 
 /// A host that only reads and marks jobs.
-pub async fn clerk() -> Result<Host> {
-    Ok(Host::builder().home(setup::home()?).label("clerk").for_few_calls().build().await?)
+pub async fn clerk(flags: &Flags) -> Result<Host> {
+    let (given, mut config) = (Setup::of(flags).config()?, skillcell::Config::default());
+    (config.database, config.traces, config.source, config.network.ca_file) =
+        (given.database, given.traces, given.source, given.network.ca_file);
+    Ok(Host::builder().config(config).home(setup::home()?).label("clerk").for_few_calls().build().await?)
 }
 
 fn state(job: &Job) -> String {
@@ -27,7 +30,7 @@ fn state(job: &Job) -> String {
 }
 
 pub async fn list(flags: &Flags, id: Option<&str>) -> Result<Exit> {
-    let host = clerk().await?;
+    let host = clerk(flags).await?;
     if let Some(id) = id {
         let job = host.job(id).await?;
         if job.state == JobState::Waiting && !flags.json {
@@ -72,7 +75,7 @@ async fn resume_run(clerk: &Host, run: Option<StoredRun>, flags: &Flags) -> Resu
 }
 
 pub async fn approve(flags: &Flags, id: &str) -> Result<Exit> {
-    let clerk = clerk().await?;
+    let clerk = clerk(flags).await?;
     let (job, run) = (clerk.job(id).await?, clerk.runs().find(id).await?);
     let host =
         if job.state == JobState::Done { clerk.clone() } else { host_for(&job.label, clerk.clone()).await? };
@@ -85,7 +88,7 @@ pub async fn approve(flags: &Flags, id: &str) -> Result<Exit> {
 }
 
 pub async fn resume(flags: &Flags, id: &str, in_doubt: skillcell::InDoubt) -> Result<Exit> {
-    let clerk = clerk().await?;
+    let clerk = clerk(flags).await?;
     if let Some(exit) =
         resume_run(&clerk, clerk.runs().find(id).await?.filter(|run| run.id == id), flags).await?
     {
@@ -99,7 +102,7 @@ pub async fn resume(flags: &Flags, id: &str, in_doubt: skillcell::InDoubt) -> Re
 
 /// Denies or cancels. It has succeeded if the job then has that `code`.
 pub async fn end(flags: &Flags, id: &str, wanted: &str) -> Result<Exit> {
-    let host = clerk().await?;
+    let host = clerk(flags).await?;
     let run = host.runs().find(id).await?;
     // A run is stopped through the job that it waits for.
     let id = &run.as_ref().and_then(|run| run.job_id.clone()).unwrap_or(id.into());

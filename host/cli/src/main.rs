@@ -9,9 +9,11 @@ mod eval;
 mod jobs;
 mod otlp;
 mod print;
+mod rollout;
 mod run;
 mod serve;
 mod setup;
+mod share;
 mod terminal;
 mod trace;
 mod verify;
@@ -34,7 +36,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Exit {
     Success = 0,
     Failed = 1,
-    /// Wrong usage or config. Every `Err` that reaches `main` is one.
+    /// Wrong usage or config. Nearly every `Err` that reaches `main` is one.
     Usage = 2,
     Pending = 3,
 }
@@ -61,7 +63,11 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     let exit = start(cli).unwrap_or_else(|error| {
         print::failure(&error);
-        Exit::Usage
+        if let Some(skillcell_author::AuthorError::Refused(_)) = error.downcast_ref() {
+            Exit::Failed
+        } else {
+            Exit::Usage
+        }
     });
     ExitCode::from(exit as u8)
 }
@@ -99,6 +105,10 @@ async fn dispatch(Cli { command, flags }: Cli) -> Result<Exit> {
             .await
         }
         Command::Trace(command) => trace::run(&flags, command).await,
+        Command::Add { source, hold } => share::add(&flags, source.as_deref(), hold).await,
+        Command::Push { name, reference } => share::push(&flags, &name, &reference).await,
+        Command::Remove { name } => share::remove(&flags, &name),
+        Command::Rollout(command) => rollout::run(&flags, command).await,
         Command::List => catalog::list(&flags).await,
         Command::Show { name, mermaid } => catalog::show(&flags, &name, mermaid).await,
         Command::Search { text, k, category } => {

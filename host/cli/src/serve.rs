@@ -36,13 +36,20 @@ pub async fn serve(flags: &Flags, address: &str) -> Result<Exit> {
     let tokens = Tokens::open_ambient(&setup::home()?.data, &host.catalog())?;
     host.ping().await?;
     let listener = listen(address).await.with_context(|| format!("{address} can't be listened on"))?;
-    let stop = terminal::on_interrupt(PATIENCE)?;
+    let (stop, registration) = (
+        terminal::on_interrupt(PATIENCE)?,
+        skillcell_server::Registration::new(&host.catalog(), listener.local_addr()?)?,
+    );
     warn_of_problems(&host);
     tokens.files.iter().for_each(|file| print::note(format_args!("a bearer token is in {}", file.display())));
     print::note(format_args!("listening on http://{}", listener.local_addr()?));
-    Server::new(setup::selector(&host), setup::request_template(flags), stop)
-        .serve(listener, tokens, metrics)
-        .await;
+    let server = Server::new(setup::selector(&host), setup::request_template(flags), stop.clone());
+    let registered = async {
+        if let Some(registration) = &registration {
+            registration.keep(&stop).await;
+        }
+    };
+    tokio::join!(server.serve(listener, tokens, metrics), registered);
     Ok(Exit::Success)
 }
 

@@ -127,7 +127,9 @@ impl Setup {
     pub fn ungranted(&self) -> Result<Builder> {
         let config = self.config()?;
         let folders = self.folders().chain(&config.skills).filter(|folder| folder.is_dir());
-        Ok(self.with_standard_skills(folders.fold(bare(&home()?)?, Builder::skills_dir)))
+        Ok(self.with_standard_skills(
+            folders.fold(bare(&home()?)?.installed_skills(&home()?), Builder::skills_dir),
+        ))
     }
 
     pub fn builder(&self) -> Result<Builder> {
@@ -136,7 +138,7 @@ impl Setup {
         let labelled =
             Self { unnamed: self.unnamed.clone().filter(|folder| folder.exists()), ..self.clone() };
         let label = serde_json::to_string(&labelled.absolute()).context("paths must be UTF-8")?;
-        let mut builder = bare(&home)?.label(label);
+        let mut builder = bare(&home)?.label(label).installed_skills(&home);
         // What this command leaves out is still loaded by the next one.
         let mut usual =
             self.config.as_ref().and_then(|_| Config::from_file(home.config_file()).ok()).unwrap_or_default();

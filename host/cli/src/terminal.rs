@@ -58,14 +58,14 @@ pub async fn ask_approval(job: &Job, cancel: &CancellationToken) -> Option<bool>
         return None;
     }
     print::job_details(job, print::note);
+    confirm(&format!("Run {}?", job.result.skill), cancel).await
+}
+
+/// Ctrl-C is no answer.
+pub async fn confirm(question: &str, cancel: &CancellationToken) -> Option<bool> {
     // What was typed before the question appeared is no answer to it.
     let _ = rustix::termios::tcflush(stdin(), rustix::termios::QueueSelector::IFlush);
-    let answer = read_line(&format!("Run {}? [y/N] ", job.result.skill), cancel)
-        .await
-        .ok()
-        .flatten()
-        .unwrap_or_default();
-    // Ctrl-C is no answer, and leaves the call pending.
+    let answer = read_line(&format!("{question} [y/N] "), cancel).await.ok().flatten().unwrap_or_default();
     (!cancel.is_cancelled()).then(|| ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 

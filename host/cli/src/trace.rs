@@ -232,7 +232,7 @@ async fn replay(flags: &Flags, clerk: Host, id: &str, is_latest: bool) -> Result
 }
 
 pub async fn run(flags: &Flags, command: TraceCommand) -> Result<Exit> {
-    let host = jobs::clerk().await?;
+    let host = jobs::clerk(flags).await?;
     match command {
         TraceCommand::List { filter, limit } => {
             let spans = host.spans(&filter.into_filter(limit, false)?).await?;

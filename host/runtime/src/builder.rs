@@ -23,6 +23,8 @@ type OnResult = Arc<dyn Fn(&CallResult) + Send + Sync>;
 pub(crate) struct Setup {
     pub(crate) skills_dirs: Vec<PathBuf>,
     pub(crate) unnamed_dir: Option<PathBuf>,
+    pub(crate) installed: Option<PathBuf>,
+    pub(crate) is_partial: bool,
     pub(crate) dirs: BTreeMap<String, DirGrant>,
     pub(crate) allow_net: Vec<String>,
     pub(crate) config: Config,
@@ -63,6 +65,18 @@ impl Builder {
     /// Adds a folder that nobody named, and that need not exist. Its skills get nothing from the config.
     pub fn unnamed_skills_dir(mut self, path: impl AsRef<Path>) -> Self {
         self.0.unnamed_dir = Some(owned(path));
+        self
+    }
+
+    /// Adds the skills that `skillcell add` has installed in `home`, or installs later.
+    pub fn installed_skills(mut self, home: &Home) -> Self {
+        self.0.installed = Some(home.installed());
+        self
+    }
+
+    /// Lets skills and the config name skills that are not here, for looking at some without the rest.
+    pub fn without_references(mut self) -> Self {
+        self.0.is_partial = true;
         self
     }
 
@@ -204,6 +218,8 @@ impl Builder {
     /// [`Catalog::problems`](crate::Catalog::problems), and the others work.
     pub async fn build(self) -> Result<Host, Problem> {
         let host = tokio::task::spawn_blocking(|| assemble(self.0)).await.map_err(Problem::new)??;
+        // Without them, it might serve a version that was rolled back.
+        host.sync_rollouts().await.map_err(|error| Problem::new(error.message))?;
         if !host.0.setup.engine.on_demand {
             for skill in host.catalog().skills().filter(|skill| skill.manifest().tier == Tier::Foundation) {
                 // A failure is kept as the skill's problem.
@@ -223,10 +239,11 @@ fn assemble(setup: Setup) -> Result<Host, Problem> {
     let loader = Arc::new(loader);
     let gates = Arc::<Gates>::default();
     let (sources, catalog) = Sources::open(&setup, &loader, gates.clone())?;
-    let (changes, cache, store, is_worker, tasks) = Default::default();
+    let (changes, cache, store, is_worker, tasks, comparisons, watch) = Default::default();
+    let config = catalog.policy.clone();
     let (catalog, sources, admission) =
         (Arc::new(catalog).into(), sources.into(), Admission::new(setup.max_calls));
-    let location = setup.home.as_ref().map_or(Location::Memory, |home| Location::Folder(home.data.clone()));
+    let location = Location::new(&config.config, setup.home.as_ref())?;
     let recorder = crate::trace::Recorder::new(Traces::new(location.clone()), setup.label.clone());
     Ok(Host(Arc::new(Shared {
         location,
@@ -242,5 +259,7 @@ fn assemble(setup: Setup) -> Result<Host, Problem> {
         store,
         is_worker,
         tasks,
+        comparisons,
+        watch,
     })))
 }

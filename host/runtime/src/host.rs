@@ -45,6 +45,9 @@ pub(crate) struct Shared {
     pub(crate) recorder: Arc<Recorder>,
     pub(crate) is_worker: AtomicBool,
     pub(crate) tasks: TaskTracker,
+    /// The calls of old versions beside a canary.
+    pub(crate) comparisons: TaskTracker,
+    pub(crate) watch: crate::rollout::Watch,
 }
 
 impl Shared {
@@ -141,6 +144,12 @@ impl Host {
 
     /// Gives running jobs `grace` to end, leaves the rest to other processes, and stores the last spans.
     pub async fn shutdown(&self, grace: Duration) {
+        self.0.comparisons.close();
+        // Even a host for one call stays long enough to pause a canary.
+        let _ = tokio::time::timeout(grace.max(Duration::from_secs(5)), self.0.comparisons.wait()).await;
+        if let Err(error) = self.store_rollout_figures().await {
+            tracing::warn!("{error}");
+        }
         self.end_jobs(grace).await;
         // The recorder has said why, if it fails.
         let _ = self.0.recorder.flush().await;

@@ -18,6 +18,7 @@ mod registry;
 mod reload;
 mod request;
 mod result;
+mod rollout;
 mod schema;
 mod size;
 mod source;
@@ -28,9 +29,9 @@ mod trace;
 
 pub use builder::Builder;
 pub use config::{
-    AgentConfig, Approval, Config, DirGrant, Embedding, Home, ModelConfig, NetworkConfig, Provider,
-    SecretConfig, SelectorConfig, ServerConfig, ServiceConfig, TokenConfig, TracesConfig, expand_tilde,
-    read_secret,
+    AgentConfig, Approval, Config, ConsulConfig, DatabaseConfig, DirGrant, Embedding, Home, ModelConfig,
+    NetworkConfig, Provider, RegistryConfig, SecretConfig, SelectorConfig, ServerConfig, ServiceConfig,
+    TokenConfig, TracesConfig, expand_tilde, read_secret,
 };
 pub use diff::Change;
 pub use error::{Error, FieldError, code, root_cause};
@@ -39,9 +40,10 @@ pub use host::Host;
 pub use jobs::{InDoubt, Job};
 pub use manifest::{Implementation, ImplementationType, Manifest, Quota, Tier, is_valid_name};
 pub use query::Query;
-pub use registry::{Bundled, Catalog, LoadEvent, OnLoad, Origin, Skill};
+pub use registry::{Bundled, Catalog, LoadEvent, OnLoad, Origin, REPLACED_FILE, Skill};
 pub use request::{Caller, Context, OnProgress, Progress, Request, new_secret_id, new_trace_id};
 pub use result::{CallResult, Status, Usage, Waiting};
+pub use rollout::{Rollout, RolloutMode, RolloutState, RolloutStatus, Start};
 pub use schema::Shape;
 pub use serde_json::{Value, json};
 pub use skillcell_sandbox::{

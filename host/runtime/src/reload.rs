@@ -9,9 +9,9 @@ use std::time::Duration;
 use crate::builder::Setup;
 use crate::config::Policy;
 use crate::pipeline::Gates;
-use crate::registry::{Definition, Entry, Loader, Scanner, Stamp};
+use crate::registry::{Definition, Entry, Loader, Scanner, Serving, Stamp};
 use crate::source::unknown;
-use crate::{Catalog, Config, Error, Host, Origin, Problem};
+use crate::{Catalog, Config, Error, Host, Origin, Problem, Rollout};
 
 /// Asking is surer than the system's notices, which miss mounts, links and network folders.
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
@@ -21,6 +21,8 @@ pub(crate) struct Sources {
     gates: Arc<Gates>,
     policy: Arc<Policy>,
     policy_stamps: Vec<Option<Stamp>>,
+    rollouts: Arc<[Rollout]>,
+    is_partial: bool,
     /// Why the config on disk is not the one in force.
     config_problem: Option<Problem>,
     native: Vec<(crate::NativeSkill, Arc<Definition>)>,
@@ -50,13 +52,23 @@ fn policy_stamps(setup: &Setup, config: &Config) -> Vec<Option<Stamp>> {
 
 fn folders(setup: &Setup, config: &Config) -> Vec<(PathBuf, Origin)> {
     let named = setup.skills_dirs.iter().chain(&config.skills).map(|path| (path.clone(), Origin::Named));
-    named.chain(setup.unnamed_dir.clone().map(|path| (path, Origin::Unnamed))).collect()
+    // It may appear only later.
+    let installed =
+        setup.installed.iter().filter(|path| path.is_dir()).map(|path| (path.clone(), Origin::Named));
+    named.chain(installed).chain(setup.unnamed_dir.clone().map(|path| (path, Origin::Unnamed))).collect()
 }
 
 fn misspelt_skill(setup: &Setup, catalog: &Catalog) -> Option<Problem> {
-    let (config, known) = (catalog.config(), || catalog.names().chain(setup.left_out.iter().copied()));
-    let (pointer, name) =
-        config.skill_names().into_iter().find(|(_, name)| !known().any(|known| known == *name))?;
+    let (config, known) = (catalog.config(), || {
+        catalog
+            .names()
+            .chain(catalog.hidden().iter().map(|skill| skill.name()))
+            .chain(setup.left_out.iter().copied())
+    });
+    let (pointer, name) = config
+        .skill_names()
+        .into_iter()
+        .find(|(_, name)| !setup.is_partial && !known().any(|known| known == *name))?;
     Some(config.source.problem_at(&pointer, unknown("skill", name, known())))
 }
 
@@ -86,6 +98,8 @@ impl Sources {
         let scanned = scanner.scan(&folders, false);
         let (config_problem, serving, compiling) = Default::default();
         let mut sources = Self {
+            rollouts: Arc::default(),
+            is_partial: setup.is_partial,
             scanner,
             gates,
             policy,
@@ -184,7 +198,12 @@ impl Sources {
             self.serving.insert(new.path.clone(), entry.clone());
         }
         entries.push(Entry::fixed("", Origin::Unnamed, problems.into_iter().map(Err).collect()));
-        Catalog::new(&entries, self.policy.clone(), &self.gates)
+        Catalog::new(
+            &entries,
+            self.policy.clone(),
+            &self.gates,
+            &Serving { rollouts: self.rollouts.clone(), rank: None, is_partial: self.is_partial },
+        )
     }
 }
 
@@ -226,16 +245,17 @@ impl Host {
         let is_news = skill.effects.reach.iter().filter(|definition| definition.awaits_reflection()).count()
             < skill.effects.unreflected;
         if is_news {
-            self.rebind().await;
+            self.rebind(None).await;
         }
         outcome
     }
 
-    /// Makes the catalogue again from the same files.
-    pub(crate) async fn rebind(&self) {
+    /// Makes the catalogue again from the same files, and perhaps with other rollouts.
+    pub(crate) async fn rebind(&self, rollouts: Option<Arc<[Rollout]>>) {
         let shared = self.0.clone();
         let rebinding = tokio::task::spawn_blocking(move || {
             let mut sources = shared.sources.lock();
+            rollouts.into_iter().for_each(|rollouts| sources.rollouts = rollouts);
             let catalog = sources.catalog().into();
             *shared.catalog.write() = catalog;
             shared.changes.send_replace(());
@@ -250,6 +270,9 @@ impl Host {
             let _ = skill.load(&self.0.loader).await;
         }
         self.refresh(false).await;
+        if let Err(error) = self.sync_rollouts().await {
+            tracing::warn!("{error}");
+        }
     }
 
     /// Reloads whenever a file changes, and compiles skills ahead of their first call, until the future is dropped.
@@ -263,7 +286,7 @@ impl Host {
                 tokio::time::sleep(WATCH_INTERVAL / if compiling.is_empty() { 1 } else { 10 }).await;
             }
         };
-        tokio::join!(follow_files, self.compile_ahead());
+        tokio::join!(follow_files, self.compile_ahead(), self.follow_rollouts());
     }
 
     /// One skill at a time, so that a caller's own compile never has to queue.
@@ -281,7 +304,15 @@ impl Host {
             let unreflected = catalog.skills().filter(|skill| skill.definition.awaits_reflection());
             // One that fails is asked again when it is called.
             futures_util::future::join_all(unreflected.map(|skill| self.reflect(skill))).await;
-            let mut skills: Vec<_> = catalog.skills().map(|skill| skill.definition.clone()).collect();
+            // A canary must not meet its first call uncompiled.
+            let is_tried = |skill: &&Arc<crate::Skill>| {
+                catalog.rollout(skill.name()).is_some_and(|rollout| rollout.version == skill.version())
+            };
+            let mut skills: Vec<_> = catalog
+                .skills()
+                .chain(catalog.all_versions().filter(is_tried))
+                .map(|skill| skill.definition.clone())
+                .collect();
             drop(catalog);
             skills.sort_by_key(|skill| (skill.has_schemas(), skill.origin));
             for skill in skills.into_iter().filter(needs_work) {

@@ -159,8 +159,11 @@ impl Source {
 
     fn problem_on(&self, location: Option<Location>, message: impl fmt::Display) -> Problem {
         let line = location.map(|location| location.line() as u32).filter(|line| *line > 0);
-        let excerpt =
-            line.and_then(|line| self.text.lines().nth(line as usize - 1)).map(|text| clip(text.into(), 200));
+        // A line with a URL's password in it is not shown.
+        let excerpt = line
+            .and_then(|line| self.text.lines().nth(line as usize - 1))
+            .filter(|text| !text.contains("postgres"))
+            .map(|text| clip(text.into(), 200));
         Problem { line, excerpt, ..Problem::in_file(&self.path, message) }
     }
 }

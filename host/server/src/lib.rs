@@ -1,6 +1,7 @@
 //! Skillcell's skills over REST and MCP. Both only translate: every call goes through [`skillcell::Host`].
 
 mod auth;
+mod consul;
 mod listen;
 mod mcp;
 mod metrics;
@@ -15,6 +16,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 pub use auth::Tokens;
+pub use consul::Registration;
 pub use metrics::Metrics;
 
 /// The codes of failures that happen before a request reaches the pipeline.

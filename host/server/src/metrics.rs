@@ -31,12 +31,13 @@ pub struct Metrics {
     running: Gauge,
     skills: Gauge,
     problems: Gauge,
+    paused: Family<Labels, Gauge>,
 }
 
 impl Metrics {
     /// Starts at zero.
     pub fn new() -> Arc<Self> {
-        let (calls, fuel, denials, by_skill, running, skills, problems) = Default::default();
+        let (calls, fuel, denials, by_skill, running, skills, problems, paused) = Default::default();
         // From 25 µs to 26 s.
         let seconds = Family::new_with_constructor(
             (|| Histogram::new(exponential_buckets(25e-6, 4.0, 11))) as fn() -> Histogram,
@@ -51,6 +52,7 @@ impl Metrics {
             running,
             skills,
             problems,
+            paused,
         };
         let registry = &mut metrics.registry;
         registry.register("calls", "Calls that have ended, by error code or OK", metrics.calls.clone());
@@ -63,6 +65,11 @@ impl Metrics {
             "load_errors",
             "Skills or config that could not be loaded",
             metrics.problems.clone(),
+        );
+        registry.register(
+            "rollout_paused",
+            "Whether a skill's canary has paused itself",
+            metrics.paused.clone(),
         );
         metrics.into()
     }
@@ -103,6 +110,11 @@ impl Metrics {
         self.running.set(host.running_calls() as i64);
         self.skills.set(catalog.skills().count() as i64);
         self.problems.set(catalog.problems().filter(|problem| problem.file.is_some()).count() as i64);
+        for rollout in catalog.rollouts() {
+            self.paused
+                .get_or_create(&vec![("skill", rollout.skill.clone())])
+                .set((rollout.state == skillcell::RolloutState::Paused).into());
+        }
         let mut text = String::new();
         // Writing to a string does not fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);

@@ -26,6 +26,8 @@ pub(super) struct Index {
     /// The skill of each trigger.
     triggered: Vec<usize>,
     meanings: Option<(Vectors, Vec<Vector>)>,
+    /// The index as it would be if the shadow skills were served.
+    pub(super) with_shadows: Option<Box<Self>>,
 }
 
 /// Its name, its description and its examples.
@@ -55,7 +57,25 @@ impl Index {
         cache_dir: Option<&Path>,
         on_progress: OnProgress,
     ) -> Result<Self, Error> {
-        let skills: Vec<_> = catalog.skills_for(&Caller::default()).cloned().collect();
+        let mut skills: Vec<_> = catalog.skills_for(&Caller::default()).cloned().collect();
+        let mut index =
+            Self::of(skills.clone(), catalog.clone(), before, cache_dir, on_progress.clone()).await?;
+        if catalog.shadows().next().is_some() {
+            skills.retain(|skill| catalog.shadows().all(|shadow| shadow.name() != skill.name()));
+            skills.extend(catalog.shadows().cloned());
+            index.with_shadows =
+                Some(Self::of(skills, catalog, Some(&index), cache_dir, on_progress).await?.into());
+        }
+        Ok(index)
+    }
+
+    async fn of(
+        skills: Vec<Arc<Skill>>,
+        catalog: Arc<Catalog>,
+        before: Option<&Self>,
+        cache_dir: Option<&Path>,
+        on_progress: OnProgress,
+    ) -> Result<Self, Error> {
         let is_same = |before: &&Self| {
             before.catalog.config().selector.embedding == catalog.config().selector.embedding
         };
@@ -81,7 +101,15 @@ impl Index {
                 (vectors, meanings)
             });
             let triggers = AhoCorasick::new(triggers).map_err(Error::internal)?;
-            Ok(Self { lexical: Lexical::new(&skills), catalog, skills, triggers, triggered, meanings })
+            Ok(Self {
+                lexical: Lexical::new(&skills),
+                catalog,
+                skills,
+                triggers,
+                triggered,
+                meanings,
+                with_shadows: None,
+            })
         });
         indexing.await.map_err(Error::internal)?
     }

@@ -110,6 +110,14 @@ impl Selector {
 
     /// The best skills that `caller` may call. Triggered skills come first.
     pub async fn search(&self, search: &Search, caller: &Caller) -> Result<Vec<Candidate>, Error> {
-        self.index().await?.search(search, caller).await
+        let index = self.index().await?;
+        if let Some(other) = &index.with_shadows {
+            let found = other.search(search, caller).await.unwrap_or_default().into_iter().zip(1..);
+            let shadows = found
+                .filter(|(found, _)| index.catalog.shadows().any(|shadow| Arc::ptr_eq(shadow, &found.skill)));
+            shadows
+                .for_each(|(found, rank)| self.host.note_shadow_selection(&found.skill, &search.query, rank));
+        }
+        index.search(search, caller).await
     }
 }

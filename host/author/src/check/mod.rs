@@ -1,5 +1,6 @@
 //! `check`: what is wrong with a skill, or likely to be, without calling it.
 
+mod compatibility;
 mod description;
 mod permissions;
 mod secrets;
@@ -37,11 +38,14 @@ pub struct Finding {
 /// Checks one skill of `host`. The gravest findings come first.
 pub async fn check(host: &Host, skill: &Skill) -> Vec<Finding> {
     let (sources, manifest) = (crate::project::sources_beside(skill.file()), skill.manifest());
-    let errors = host.load(skill).await.err().into_iter().chain(secrets::find(
-        skill,
-        &sources,
-        host.catalog().config(),
-    ));
+    let (catalog, unloadable) = (host.catalog(), host.load(skill).await.err());
+    let mut broken = Vec::new();
+    if let Some(previous) = catalog.previous_version(skill).filter(|_| unloadable.is_none())
+        && host.load_schemas(previous).await.is_ok()
+    {
+        broken = compatibility::compare(previous, skill);
+    }
+    let errors = unloadable.into_iter().chain(secrets::find(skill, &sources, catalog.config())).chain(broken);
     let mut warnings = permissions::compare(skill, &sources);
     for (index, declared) in manifest.error_codes.iter().enumerate() {
         let is_handled = declared.fallback.is_some() || declared.on_error.is_some();
@@ -61,6 +65,17 @@ pub async fn check(host: &Host, skill: &Skill) -> Vec<Finding> {
                 "it is never retried, as it writes and is not `idempotent`",
             ),
         );
+    }
+    let undo = manifest
+        .side_effects
+        .compensate_on_failure
+        .as_ref()
+        .and_then(|name| catalog.resolve(name, &Default::default()).ok());
+    if let Some(undo) = undo.filter(|undo| !undo.is_idempotent()) {
+        warnings.push(skill.problem_at(
+            "/side_effects/compensate_on_failure",
+            format_args!("`{}` is not `idempotent`, so it is not retried if it fails", undo.name()),
+        ));
     }
     warnings.extend(differing_enums(skill));
     let graded = [

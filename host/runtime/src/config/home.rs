@@ -45,6 +45,11 @@ impl Home {
         self.config.join("config.yaml")
     }
 
+    /// The skills that `skillcell add` has installed.
+    pub fn installed(&self) -> PathBuf {
+        self.data.join("skills")
+    }
+
     /// The Python interpreter that `run_python`, `sql_query` and Agent Skills scripts run in.
     pub fn python(&self) -> PathBuf {
         self.data.join("python.wasm")

@@ -2,6 +2,7 @@
 
 mod agent;
 mod home;
+mod operations;
 mod policy;
 mod services;
 
@@ -13,6 +14,7 @@ use skillcell_sandbox::Access;
 
 pub use agent::{AgentConfig, Embedding, ModelConfig, Provider, SelectorConfig};
 pub use home::Home;
+pub use operations::{ConsulConfig, DatabaseConfig, RegistryConfig, ServerConfig, TracesConfig};
 pub(crate) use policy::{Link, Policy, admits};
 pub use services::ServiceConfig;
 pub(crate) use services::{Instance, Service};
@@ -56,6 +58,10 @@ pub struct Config {
     pub server: ServerConfig,
     #[serde(deserialize_with = "or_default")]
     pub traces: TracesConfig,
+    #[serde(deserialize_with = "crate::source::either::<_, String, _>")]
+    pub database: DatabaseConfig,
+    #[serde(deserialize_with = "or_default")]
+    pub registry: RegistryConfig,
     /// The file that this came from.
     #[serde(skip)]
     pub source: Source,
@@ -134,65 +140,6 @@ pub struct TokenConfig {
     pub calls_per_minute: Option<std::num::NonZeroU32>,
 }
 
-/// The `server` key.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[allow(missing_docs, reason = "docs/config.md is the reference")]
-pub struct ServerConfig {
-    pub allowed_hosts: Vec<String>,
-    pub allowed_origins: Vec<String>,
-    pub max_body_kb: u32,
-    pub background_after_ms: u64,
-    pub max_listed_tools: usize,
-}
-
-impl Default for ServerConfig {
-    fn default() -> Self {
-        let (allowed_hosts, allowed_origins) = Default::default();
-        // A body has room for the largest default input; a call turns into a job before proxies give up.
-        Self {
-            allowed_hosts,
-            allowed_origins,
-            max_body_kb: 17 << 10,
-            background_after_ms: 45_000,
-            max_listed_tools: 64,
-        }
-    }
-}
-
-/// The `traces` key.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[allow(missing_docs, reason = "docs/traces.md is the reference")]
-pub struct TracesConfig {
-    pub enabled: bool,
-    pub payloads: bool,
-    pub retention_days: f64,
-    pub max_mb: std::num::NonZeroU32,
-}
-
-impl Default for TracesConfig {
-    fn default() -> Self {
-        Self {
-            enabled: true,
-            payloads: true,
-            retention_days: 14.0,
-            max_mb: std::num::NonZeroU32::MIN.saturating_add(2047),
-        }
-    }
-}
-
-impl TracesConfig {
-    pub(crate) fn retention(&self) -> std::time::Duration {
-        std::time::Duration::try_from_secs_f64(self.retention_days * 86_400.0)
-            .unwrap_or(std::time::Duration::MAX)
-    }
-
-    pub(crate) fn max_bytes(&self) -> u64 {
-        u64::from(self.max_mb.get()) << 20
-    }
-}
-
 /// `path` with a leading `~` as the user's home folder.
 pub fn expand_tilde(path: &Path) -> PathBuf {
     match (path.strip_prefix("~"), dirs::home_dir()) {
@@ -225,6 +172,8 @@ impl Config {
             } else {
                 None
             })
+            .chain(&mut config.database.file)
+            .chain(&mut config.registry.public_key)
             .chain(&mut config.network.ca_file);
         paths.for_each(|path| *path = folder.join(expand_tilde(path)));
         let agent = &config.agent;
@@ -250,10 +199,11 @@ impl Config {
             .values()
             .flat_map(|secret| &secret.file)
             .chain(self.tokens.values().flat_map(|token| &token.file))
+            .chain(&self.database.file)
     }
 
     /// Every skill that the config names, with the JSON Pointer to that place.
-    pub(crate) fn skill_names(&self) -> Vec<(String, &str)> {
+    pub fn skill_names(&self) -> Vec<(String, &str)> {
         use crate::source::child;
         let keys = self
             .approvals

@@ -110,7 +110,13 @@ fn masks(setup: &Setup, config: &Config, tmp_root: &Path) -> Vec<(PathBuf, Mask)
         .chain(configs().flat_map(|config| &config.skills))
         .chain(&setup.unnamed_dir)
         .chain(&setup.python);
-    hidden.chain(code.chain(&config.network.ca_file).map(|path| (path.clone(), Mask::ReadOnly))).collect()
+    hidden
+        .chain(
+            code.chain(&config.network.ca_file)
+                .chain(&config.registry.public_key)
+                .map(|path| (path.clone(), Mask::ReadOnly)),
+        )
+        .collect()
 }
 
 impl Policy {

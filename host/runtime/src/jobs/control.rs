@@ -137,7 +137,7 @@ impl Host {
             let Ok(ledger) =
                 store.ledger(&job).await.map(Arc::new).inspect_err(|error| tracing::warn!("{error}"))
             else {
-                return store.give_back(&job).await;
+                return store.give_back(&job.id);
             };
             let cancel = CancellationToken::new();
             if job.cancelled == 1 {

@@ -177,7 +177,7 @@ fn describe(
     });
     let call = StoredCall {
         plan: skill.plan.clone().map(|plan| (plan, skill.planner.is_some())),
-        pins: Some(skill.pins()),
+        pins: Some(frame.catalog.pins(skill, frame.tracer.trace_id())),
         parent_span: frame.tracer.parent_id(),
         is_one_write: !is_graph && !skill.is_idempotent(),
         input: input.clone(),

@@ -49,12 +49,15 @@ impl Host {
     /// Serves the store until the future is dropped: runs jobs that another process approved or that a
     /// crash interrupted, and posts results to callbacks.
     pub async fn work(&self) {
+        let mut is_failing = false;
         loop {
-            if let Err(error) = self.work_once().await {
-                tracing::warn!("{error}");
-                tokio::time::sleep(POLL * 20).await;
+            let round = self.work_once().await;
+            round.as_ref().err().filter(|_| !is_failing).inspect(|error| tracing::warn!("{error}"));
+            is_failing = round.is_err();
+            match self.0.store.get().filter(|_| !is_failing) {
+                Some(store) => store.pause(POLL * 2).await,
+                None => tokio::time::sleep(POLL * 10).await,
             }
-            tokio::time::sleep(POLL * 2).await;
         }
     }
 

@@ -57,6 +57,38 @@ pub struct Manifest {
     pub test_cases: Vec<TestCase>,
 }
 
+impl Manifest {
+    /// The other skills that it names, with the JSON Pointer to each place.
+    pub fn called_skills(&self) -> impl Iterator<Item = (String, &str)> {
+        let steps = self
+            .implementation
+            .steps
+            .iter()
+            .flatten()
+            .enumerate()
+            .map(|(index, step)| (format!("/implementation/steps/{index}/skill"), &step.skill));
+        let called = self
+            .permissions
+            .skills
+            .iter()
+            .enumerate()
+            .map(|(index, name)| (format!("/permissions/skills/{index}"), name));
+        let handlers = self.error_codes.iter().enumerate().filter_map(|(index, code)| {
+            Some((format!("/error_codes/{index}/on_error"), code.on_error.as_ref()?))
+        });
+        let undo = self
+            .side_effects
+            .compensate_on_failure
+            .iter()
+            .map(|name| ("/side_effects/compensate_on_failure".into(), name));
+        steps
+            .chain(called)
+            .chain(handlers)
+            .chain(undo)
+            .map(|(pointer, name)| (pointer, name.split('@').next().unwrap_or_default()))
+    }
+}
+
 /// When a skill is loaded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

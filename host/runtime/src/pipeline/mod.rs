@@ -23,6 +23,7 @@ pub(crate) use nested::{Nested, absorb};
 pub(crate) use steps::{Ended, outcome_unknown};
 
 use crate::result::milliseconds;
+use crate::rollout::Canary;
 use crate::size::{self, Excess, MAX_DEPTH};
 use crate::store::Ledger;
 use crate::trace::Entry;
@@ -52,6 +53,19 @@ pub(crate) struct Resumed {
 }
 
 pub(crate) async fn call(host: &Host, mut request: Request, cause: Cause) -> CallResult {
+    let canary = match &cause {
+        Cause::Caller => Canary::of(&host.0.catalog.read(), &mut request),
+        Cause::Parent(nested) => Canary::of(&nested.frame.catalog, &mut request),
+        Cause::Job(_) => None,
+    };
+    match canary {
+        Some(canary) => canary.call(host, request, cause).await,
+        None => enter(host, request, cause).await,
+    }
+}
+
+/// The call, once any canary has had its say in the version.
+pub(crate) async fn enter(host: &Host, mut request: Request, cause: Cause) -> CallResult {
     let mut catalog = match &cause {
         Cause::Caller => host.catalog(),
         Cause::Job(resumed) => resumed.catalog.clone(),
@@ -210,6 +224,7 @@ async fn produce(frame: &Arc<Frame>, input: &Value, tally: &mut Tally) -> Result
 pub(crate) fn record(host: &Host, tracer: &Tracer, entry: Entry, result: CallResult) -> CallResult {
     if result.status != crate::Status::Pending && tracer.script().is_none() {
         host.0.setup.on_result.iter().for_each(|on_result| on_result(&result));
+        host.count_for_rollout(&result);
     }
     tracer.record(Entry { result: tracer.is_on().then(|| result.clone()), ..entry });
     result

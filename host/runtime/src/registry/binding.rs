@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::effects::Effects;
-use super::{Catalog, Definition, Entry, Origin, Skill};
+use super::{Catalog, Definition, Entry, Origin, Serving, Skill};
 use crate::graph::{MAX_STEPS, Plan};
 use crate::pipeline::Gates;
 use crate::source::{Misplaced, at, child, unknown};
@@ -70,6 +70,7 @@ impl Catalog {
         let checked = manifest.check()?;
         manifest.side_effects.transactional = is_transactional;
         manifest.implementation.kind = ImplementationType::Planner;
+        manifest.permissions.skills = graph.steps.iter().map(|step| step.skill.clone()).collect();
         let source = Source { text: format!("{}\n{plan}", own.text), ..own };
         let definition = Definition::of_plan(manifest, checked, graph, source, origin, planner.is_none());
         let effects = Effects::derive(&definition, |name| {
@@ -80,25 +81,41 @@ impl Catalog {
         Ok(Arc::new(skill.planned(plan.clone(), planner.cloned(), asks)))
     }
 
-    /// A catalogue of only these names and versions, as far as they are still here.
+    /// A catalogue of only these names and versions, as far as they are still here. The first of each name serves.
     pub(crate) fn pinned(&self, pins: &[(String, String)], gates: &Gates) -> Self {
-        let kept = pins.iter().filter_map(|(name, version)| {
-            self.versions(name).iter().find(|skill| skill.version() == version)
-        });
-        let entries: Vec<_> =
-            kept.map(|skill| Entry::fixed("", skill.origin(), vec![Ok(skill.definition.clone())])).collect();
-        Self::new(&entries, self.policy.clone(), gates)
-    }
-}
-
-impl Skill {
-    /// Every version that a call of it can reach.
-    pub(crate) fn pins(&self) -> Vec<(String, String)> {
-        let reach = self.planner.as_ref().map_or(&self.effects.reach, |planner| &planner.effects.reach);
-        reach
+        let find = |(name, version): &(String, String)| {
+            self.versions(name)
+                .iter()
+                .chain(self.hidden())
+                .find(|skill| skill.name() == name && skill.version() == version)
+        };
+        let entries = pins
             .iter()
-            .filter(|skill| !skill.is_anonymous)
-            .map(|skill| (skill.manifest.name.clone(), skill.version.clone()))
-            .collect()
+            .filter_map(find)
+            .map(|skill| Entry::fixed("", skill.origin(), vec![Ok(skill.definition.clone())]));
+        let rank = |skill: &Definition| {
+            pins.iter().position(|(name, version)| *name == skill.manifest.name && *version == skill.version)
+        };
+        Self::new(
+            &Vec::from_iter(entries),
+            self.policy.clone(),
+            gates,
+            &Serving { rank: Some(&rank), ..Serving::default() },
+        )
+    }
+
+    /// Every version that a call of `skill` can reach. Of each name, the first is the one that this trace gets.
+    pub(crate) fn pins(&self, skill: &Skill, trace_id: &str) -> Vec<(String, String)> {
+        let reach = skill.planner.as_ref().map_or(&skill.effects.reach, |planner| &planner.effects.reach);
+        let mut pins = Vec::from_iter(
+            reach
+                .iter()
+                .filter(|skill| !skill.is_anonymous)
+                .map(|skill| (skill.manifest.name.clone(), skill.version.clone())),
+        );
+        pins.sort_by_key(|(name, version)| {
+            !self.rollout(name).is_some_and(|rollout| rollout.version == *version && rollout.takes(trace_id))
+        });
+        pins
     }
 }

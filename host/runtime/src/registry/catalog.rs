@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::effects::{Effects, references};
-use super::{Definition, Entry, Origin, Skill};
+use super::effects::Effects;
+use super::{Definition, Entry, Origin, Serving, Skill};
 use crate::config::Policy;
 use crate::error::clip;
 use crate::pipeline::Gates;
@@ -13,8 +13,10 @@ use crate::{Caller, Config, Error, Problem, code, did_you_mean};
 
 /// The skills that a host serves. It never changes; a reload makes a new one.
 pub struct Catalog {
-    /// Each name's versions, the highest first.
+    /// Each name's versions: the one that serves, and then from the highest down.
     skills: BTreeMap<String, Vec<Arc<Skill>>>,
+    pub(super) hidden: Vec<Arc<Skill>>,
+    pub(super) rollouts: Arc<[crate::Rollout]>,
     problems: Vec<Problem>,
     pub(crate) policy: Arc<Policy>,
 }
@@ -64,22 +66,25 @@ fn claim_names(
 }
 
 impl Catalog {
-    pub(crate) fn new(entries: &[Arc<Entry>], policy: Arc<Policy>, gates: &Gates) -> Self {
+    pub(crate) fn new(entries: &[Arc<Entry>], policy: Arc<Policy>, gates: &Gates, serving: &Serving) -> Self {
         let mut problems = Vec::new();
-        let claimed = claim_names(entries, &mut problems);
+        let mut claimed = claim_names(entries, &mut problems);
+        let hidden = serving.arrange(&mut claimed);
         let broken: Vec<_> = problems.iter().filter_map(|problem| problem.skill.clone()).collect();
         let known = || claimed.keys().chain(&broken).map(String::as_str);
         let bind = |definition: &Arc<Definition>| {
-            let missing = references(definition).find(|(_, name)| {
+            let missing = definition.manifest.called_skills().find(|(_, name)| {
                 !claimed.contains_key(*name) && !broken.iter().any(|broken| broken == name)
             });
-            if let Some((pointer, name)) = missing {
+            if let Some((pointer, name)) = missing.filter(|_| !serving.is_partial) {
                 return Err(definition.problem(&pointer, unknown("skill", name, known())));
             }
             // A folder that nobody named must not get to run under another skill's approval.
             let is_stranger =
                 |name: &str| claimed.get(name).is_some_and(|versions| versions[0].origin == Origin::Unnamed);
-            if let Some((pointer, name)) = references(definition)
+            if let Some((pointer, name)) = definition
+                .manifest
+                .called_skills()
                 .find(|(_, name)| definition.origin != Origin::Unnamed && is_stranger(name))
             {
                 return Err(definition.problem(
@@ -106,8 +111,12 @@ impl Catalog {
                 Err(problem) => problems.push(problem),
             }
         }
-        let mut catalog = Self { skills, problems, policy };
-        while catalog.drop_faulty_graphs() {}
+        let hidden = hidden
+            .iter()
+            .filter_map(|definition| bind(definition).map_err(|problem| problems.push(problem)).ok())
+            .collect();
+        let mut catalog = Self { skills, hidden, rollouts: serving.rollouts.clone(), problems, policy };
+        while !serving.is_partial && catalog.drop_faulty_graphs() {}
         catalog
     }
 
@@ -172,7 +181,7 @@ impl Catalog {
         facts
     }
 
-    /// The highest version of each skill, in the order of their names.
+    /// The serving version of each skill, in the order of their names.
     pub fn skills(&self) -> impl Iterator<Item = &Arc<Skill>> {
         self.skills.values().map(|versions| &versions[0])
     }
@@ -234,10 +243,9 @@ impl Catalog {
                 .with_hint(did_you_mean(name, self.names().filter(|name| caller.may_call(name)))),
             });
         };
-        let is_pinned = |version: &str, pin| {
-            version.strip_prefix(pin).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-        };
-        versions.iter().find(|skill| pin.is_none_or(|pin| is_pinned(skill.version(), pin))).ok_or_else(|| {
+        let found = versions.iter().find(|skill| pin.is_none_or(|pin| skill.is_version(pin)));
+        found.map_or(Ok(()), |skill| self.check_retirement(skill))?;
+        found.ok_or_else(|| {
             if let Some(problem) = self.problems.iter().find(|problem| problem.skill.as_deref() == Some(name))
             {
                 return Error::new(code::LOAD_FAILED, problem);

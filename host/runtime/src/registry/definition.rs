@@ -64,6 +64,8 @@ pub(crate) struct Definition {
     pub(crate) body: Body,
     /// A plan that no planner wrote. No rule of the config is about it.
     pub(crate) is_anonymous: bool,
+    /// When a higher major version was installed.
+    pub(crate) replaced_at: OnceLock<jiff::Timestamp>,
     /// `{"input": …, "output": …}` as the component has them, once that is known.
     own_schemas: OnceLock<Value>,
     loaded: OnceCell<Result<Arc<Loaded>, Problem>>,
@@ -157,6 +159,7 @@ impl Definition {
             origin,
             body,
             is_anonymous: false,
+            replaced_at: OnceLock::new(),
             own_schemas,
             loaded: OnceCell::new(),
         }))
@@ -180,6 +183,7 @@ impl Definition {
             origin,
             body,
             is_anonymous,
+            replaced_at: OnceLock::new(),
             own_schemas,
             loaded: OnceCell::new(),
         })

@@ -11,36 +11,6 @@ use super::Definition;
 const NO_SIDE_EFFECTS: i32 = 1;
 const IDEMPOTENT: i32 = 2;
 
-/// The other skills that a manifest names, with the JSON Pointer to each.
-pub(super) fn references(skill: &Definition) -> impl Iterator<Item = (String, &str)> {
-    let manifest = &skill.manifest;
-    let called = manifest
-        .permissions
-        .skills
-        .iter()
-        .enumerate()
-        .map(|(index, name)| (format!("/permissions/skills/{index}"), name));
-    let handlers = manifest.error_codes.iter().enumerate();
-    let handlers = handlers.filter_map(|(index, code)| {
-        Some((format!("/error_codes/{index}/on_error"), code.on_error.as_ref()?))
-    });
-    let undo = manifest
-        .side_effects
-        .compensate_on_failure
-        .iter()
-        .map(|name| ("/side_effects/compensate_on_failure".into(), name));
-    let steps = skill
-        .graph()
-        .into_iter()
-        .flat_map(|graph| &graph.steps)
-        .map(|step| (format!("{}/skill", step.pointer), &step.skill));
-    steps
-        .chain(called)
-        .chain(handlers)
-        .chain(undo)
-        .map(|(pointer, name)| (pointer, name.split('@').next().unwrap_or_default()))
-}
-
 /// Why the skill itself counts as writing.
 pub(super) fn own_writes(skill: &Definition) -> Option<String> {
     let dirs = &skill.manifest.permissions.dirs;
@@ -80,7 +50,9 @@ impl Effects {
     ) -> Self {
         let (mut reach, mut names, mut next) = (vec![skill], BTreeSet::new(), 0);
         while let Some(&current) = reach.get(next) {
-            let new = references(current)
+            let new = current
+                .manifest
+                .called_skills()
                 .filter(|(_, name)| names.insert(*name))
                 .flat_map(|(_, name)| versions(name));
             reach.extend(new.filter(|other| !Arc::ptr_eq(other, skill)));

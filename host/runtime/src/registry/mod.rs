@@ -13,6 +13,7 @@ mod folder;
 mod scan;
 mod skill;
 mod skill_md;
+mod versions;
 
 pub(crate) use binding::PLAN;
 pub use catalog::Catalog;
@@ -23,3 +24,5 @@ pub use definition::{Bundled, Origin};
 pub(crate) use folder::{Folder, Stamp};
 pub(crate) use scan::{Entry, Scanner};
 pub use skill::Skill;
+pub use versions::REPLACED_FILE;
+pub(crate) use versions::Serving;

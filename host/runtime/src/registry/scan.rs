@@ -201,7 +201,14 @@ impl Reader<'_> {
             .then(|| MANIFEST_NAMES.iter().map(|file| name.join(file)).find(|file| self.watch(file)))
             .flatten();
         let mut found = if let Some(manifest) = manifest {
-            vec![self.manifest(&manifest, "skill.wasm".as_ref())]
+            let (found, mark) =
+                (self.manifest(&manifest, "skill.wasm".as_ref()), name.join(super::REPLACED_FILE));
+            // Only `add` makes such folders, and watching one more file of every skill would not be free.
+            let is_marked = name.to_string_lossy().contains('@') && self.watch(&mark);
+            let replaced =
+                is_marked.then(|| self.folder.source(&mark).ok()?.text.trim().parse().ok()).flatten();
+            found.iter().zip(replaced).for_each(|(skill, time)| _ = skill.replaced_at.set(time));
+            vec![found]
         } else if is_dir && self.watch(&name.join("SKILL.md")) {
             vec![skill_md::define(self.folder, name, self.origin, scanner.python.clone(), &scanner.loader)]
         } else if is_dir {

@@ -185,7 +185,10 @@ impl Skill {
                 let dirs = skill.manifest.permissions.dirs.keys().map(|name| self.policy.dir_path(name));
                 format!("{} {:?} {:?}\n", skill.digest(), skill.origin, dirs.collect::<Vec<_>>())
             };
-            Digest::of(self.effects.reach.iter().map(describe).collect::<String>().as_bytes())
+            // Which of the others' versions serves is no part of it.
+            let mut lines: Vec<_> = self.effects.reach.iter().map(describe).collect();
+            lines[1..].sort();
+            Digest::of(lines.concat().as_bytes())
         })
     }
 

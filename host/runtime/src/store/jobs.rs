@@ -84,7 +84,7 @@ impl Store {
 
     /// Adds a job that is `waiting`, or `running` here. Returns the earlier job that stands for it,
     /// if there is one: with the same idempotency key, or waiting for the same approval.
-    pub(crate) async fn insert(&self, job: &Row) -> Result<Option<Row>, Error> {
+    pub(crate) async fn insert(self: &Arc<Self>, job: &Row) -> Result<Option<Row>, Error> {
         let insert = "INSERT INTO jobs (id, owner, skill, version, digest, call_hash, call, setup, trace_id, idempotency_key,
                 state, repeatable, runner, runs, callback, created_at, expires_at)
             SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17
@@ -114,8 +114,17 @@ impl Store {
                 job.created_at + APPROVAL_MS,
                 MAX_WAITING_PER_CALLER
             ]);
-            if self.execute(insert, params).await? {
-                return Ok(None);
+            match self.execute(insert, params).await {
+                Ok(true) => return Ok(None),
+                Ok(false) => {}
+                Err(error) => {
+                    // It may have been stored although the answer was lost, and nothing would ever run it.
+                    self.insist_later(
+                        "DELETE FROM jobs WHERE id = $1 AND state = 'running' AND runner = $2",
+                        json!([job.id, self.runner]),
+                    );
+                    return Err(error);
+                }
             }
             let earlier = match &job.idempotency_key {
                 Some(key) => self.one(by_key, json!([job.owner, key])).await?,
@@ -143,7 +152,9 @@ impl Store {
 
     pub(crate) async fn approve(&self, id: &str) -> Result<bool, Error> {
         let sql = "UPDATE jobs SET state = 'queued', expires_at = $3 WHERE id = $1 AND state = 'waiting' AND expires_at > $2 RETURNING id";
-        self.execute(sql, json!([id, now_ms(), now_ms() + APPROVAL_MS])).await
+        let is_approved = self.execute(sql, json!([id, now_ms(), now_ms() + APPROVAL_MS])).await?;
+        self.database.announce().await;
+        Ok(is_approved)
     }
 
     pub(crate) async fn queued(&self) -> Result<Vec<Row>, Error> {
@@ -155,15 +166,20 @@ impl Store {
     }
 
     /// Takes a queued job for this process.
-    pub(crate) async fn claim(&self, id: &str) -> Result<Option<Row>, Error> {
+    pub(crate) async fn claim(self: &Arc<Self>, id: &str) -> Result<Option<Row>, Error> {
         let sql = "UPDATE jobs SET state = 'running', runner = $2, runs = runs + 1 WHERE id = $1 AND state = 'queued' RETURNING *";
-        self.one(sql, json!([id, self.runner])).await
+        let claimed = self.one(sql, json!([id, self.runner])).await;
+        // It may have been taken although the answer was lost.
+        if claimed.is_err() && !self.running.lock().contains_key(id) {
+            self.give_back(id);
+        }
+        claimed
     }
 
     /// Ends a job that no live process is running, if it still stands as `job` says.
     pub(crate) async fn close(&self, job: &Row, result: &CallResult) -> Result<bool, Error> {
         let sql = "UPDATE jobs SET state = 'done', result = $4, expires_at = $6,
-              call = CASE WHEN EXISTS (SELECT 1 FROM steps WHERE job_id = $1) THEN call END,
+              call = CASE WHEN state = 'running' AND repeatable = 1 OR EXISTS (SELECT 1 FROM steps WHERE job_id = $1) THEN call END,
                 callback_at = CASE WHEN callback IS NULL THEN NULL ELSE $5 END
             WHERE id = $1 AND state = $2 AND runs = $3 RETURNING id";
         self.execute(
@@ -222,8 +238,8 @@ impl Store {
     /// Jobs that have waited too long, and jobs whose runner has died.
     pub(crate) async fn stranded(&self) -> Result<Vec<Row>, Error> {
         let sql = "SELECT * FROM jobs WHERE state IN ('waiting', 'queued') AND expires_at <= $1 UNION ALL
-            SELECT * FROM jobs WHERE state = 'running' AND runner <> $2 AND runner NOT IN (SELECT id FROM runners WHERE alive_until > $1)";
-        self.query(sql, json!([now_ms(), self.runner])).await
+            SELECT * FROM jobs WHERE state = 'running' AND runner <> $2 AND runner NOT IN (SELECT id FROM runners WHERE alive_until > $3)";
+        self.query(sql, json!([now_ms(), self.runner, self.dead_before()])).await
     }
 
     pub(crate) async fn requeue(&self, job: &Row) -> Result<(), Error> {
@@ -232,12 +248,11 @@ impl Store {
     }
 
     /// Lets go of a job that this process has claimed and not started.
-    pub(crate) async fn give_back(self: &Arc<Self>, job: &Row) {
-        self.insist(
+    pub(crate) fn give_back(self: &Arc<Self>, id: &str) {
+        self.insist_later(
             "UPDATE jobs SET state = 'queued' WHERE id = $1 AND state = 'running' AND runner = $2",
-            json!([job.id, self.runner]),
-        )
-        .await;
+            json!([id, self.runner]),
+        );
     }
 
     pub(super) async fn delete_expired(&self) -> Result<(), Error> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Store, now_ms};
+use super::Store;
 use crate::{Error, new_secret_id};
 
 const RETRY: Duration = Duration::from_millis(20);
@@ -23,8 +23,12 @@ impl Store {
         let lock = SharedLock { store: Some(self.clone()), holder: new_secret_id() };
         let sql = "INSERT INTO locks (name, runner, holder) VALUES ($1, $2, $3)
             ON CONFLICT (name) DO UPDATE SET runner = $2, holder = $3
-            WHERE locks.runner NOT IN (SELECT id FROM runners WHERE alive_until > $4) RETURNING name";
-        while !self.execute(sql, json!([name, self.runner, lock.holder, now_ms()])).await? {
+            WHERE locks.holder = $3 OR locks.runner NOT IN (SELECT id FROM runners WHERE alive_until > $4) RETURNING name";
+        while self
+            .persist::<serde_json::Value>(sql, json!([name, self.runner, lock.holder, self.dead_before()]))
+            .await?
+            .is_empty()
+        {
             tokio::time::sleep(RETRY).await;
         }
         Ok(lock)

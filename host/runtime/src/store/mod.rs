@@ -7,6 +7,9 @@
 mod database;
 mod jobs;
 mod locks;
+#[cfg(feature = "postgres")]
+mod postgres;
+mod rollouts;
 mod runs;
 mod sqlite;
 mod steps;
@@ -44,7 +47,11 @@ const LEASE_MS: i64 = 5000;
 
 const SCHEMA: Schema = Schema {
     name: "skillcell",
-    migrations: &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")],
+    migrations: &[
+        include_str!("migrations/1.sql"),
+        include_str!("migrations/2.sql"),
+        include_str!("migrations/3.sql"),
+    ],
     is_durable: true,
 };
 
@@ -57,6 +64,8 @@ pub(crate) struct Store {
     /// How this host was set up.
     setup: String,
     is_worker: AtomicBool,
+    /// When its heartbeat last got through, and until when it takes no other process for dead.
+    health: Mutex<(i64, i64)>,
     /// Bounds the repeated calls that are waiting for a first one's result.
     pub(crate) followers: tokio::sync::Semaphore,
     /// The jobs that this process is running.
@@ -80,6 +89,7 @@ impl Store {
             runner: new_secret_id(),
             setup,
             is_worker: false.into(),
+            health: (now_ms(), 0).into(),
             followers: tokio::sync::Semaphore::new(MAX_FOLLOWERS),
             running: Mutex::default(),
         });
@@ -91,7 +101,10 @@ impl Store {
 
     async fn query<T: DeserializeOwned>(&self, sql: &'static str, params: Value) -> Result<Vec<T>, Error> {
         let Value::Array(params) = params else { return Err(failure("parameters must be a list")) };
-        let rows = self.database.query(sql, params).await.map_err(failure)?;
+        let rows = self.database.query(sql, params).await.map_err(|reason| match self.patience {
+            Duration::ZERO => failure(reason),
+            _ => Error::overloaded(failure(reason).message),
+        })?;
         rows.into_iter().map(|row| serde_json::from_value(row).map_err(failure)).collect()
     }
 
@@ -115,6 +128,10 @@ impl Store {
     async fn insist(self: &Arc<Self>, sql: &'static str, params: Value) {
         let Err(error) = self.execute(sql, params.clone()).await else { return };
         tracing::error!("{error}; trying again until it works");
+        self.insist_later(sql, params);
+    }
+
+    fn insist_later(self: &Arc<Self>, sql: &'static str, params: Value) {
         let store = Arc::downgrade(self);
         tokio::spawn(async move {
             while let Some(store) = store.upgrade()
@@ -136,13 +153,28 @@ impl Store {
             sql,
             json!([self.runner, self.setup, i64::from(self.is_worker.load(Relaxed)), now_ms() + LEASE_MS]),
         )
-        .await
-        .map(drop)
+        .await?;
+        let ((last, doubt_until), now) = (&mut *self.health.lock(), now_ms());
+        *doubt_until =
+            if now - std::mem::replace(last, now) > LEASE_MS / 2 { now + LEASE_MS } else { *doubt_until };
+        Ok(())
+    }
+
+    /// A runner whose lease ends before this time is dead. While this process can't reach the database, and for a
+    /// while after, others may have had the same trouble, so then only those that have retired count.
+    fn dead_before(&self) -> i64 {
+        let ((last, doubt_until), now) = (*self.health.lock(), now_ms());
+        if now - last > LEASE_MS / 2 || now < doubt_until { 0 } else { now }
+    }
+
+    /// Waits for `time`, or less if another process announces a change.
+    pub(crate) async fn pause(&self, time: Duration) {
+        let _ = tokio::time::timeout(time, self.database.changed()).await;
     }
 
     async fn stay_alive(store: Weak<Self>) {
         let mut last_beat = tokio::time::Instant::now();
-        let mut last_cleaning = last_beat;
+        let (mut last_cleaning, mut is_failing) = (last_beat, false);
         loop {
             tokio::time::sleep(POLL).await;
             let Some(store) = store.upgrade() else { return };
@@ -155,9 +187,9 @@ impl Store {
                 last_cleaning = tokio::time::Instant::now();
                 round = round.and(store.delete_expired().await);
             }
-            if let Err(error) = round {
-                tracing::warn!("{error}");
-            }
+            // An outage is reported once.
+            round.as_ref().err().filter(|_| !is_failing).inspect(|error| tracing::warn!("{error}"));
+            is_failing = round.is_err() || is_failing && store.dead_before() == 0;
         }
     }
 
@@ -176,8 +208,6 @@ impl Store {
     /// Gives up whatever this process still holds, without others having to wait out its lease.
     pub(crate) async fn retire(&self) -> Result<(), Error> {
         self.is_worker.store(false, Relaxed);
-        self.execute("DELETE FROM runners WHERE id = $1 OR alive_until < $2", json!([self.runner, now_ms()]))
-            .await
-            .map(drop)
+        self.execute("DELETE FROM runners WHERE id = $1", json!([self.runner])).await.map(drop)
     }
 }

@@ -90,7 +90,8 @@ impl Runs<'_> {
         let sql = "SELECT *, CASE WHEN job_id IS NULL AND runner IS NOT NULL
               AND runner NOT IN (SELECT id FROM runners WHERE alive_until > $2) THEN 1 ELSE 0 END AS is_lost
             FROM runs WHERE id = $1 OR job_id = $1";
-        Ok(self.0.0.store().await?.query(sql, json!([id, now_ms()])).await?.pop())
+        let store = self.0.0.store().await?;
+        Ok(store.query(sql, json!([id, store.dead_before()])).await?.pop())
     }
 
     /// The ids of this host's runs whose jobs have ended, and that nobody holds.
@@ -99,7 +100,7 @@ impl Runs<'_> {
             WHERE runs.job_id IS NOT NULL AND jobs.state = 'done' AND runs.setup = $1
               AND (runs.runner IS NULL OR runs.runner NOT IN (SELECT id FROM runners WHERE alive_until > $2))";
         let store = self.0.0.store().await?;
-        let rows = store.query::<Value>(sql, json!([store.setup, now_ms()])).await?;
+        let rows = store.query::<Value>(sql, json!([store.setup, store.dead_before()])).await?;
         Ok(rows.iter().filter_map(|row| row["id"].as_str().map(Into::into)).collect())
     }
 
@@ -109,8 +110,10 @@ impl Runs<'_> {
               AND (runner IS NULL OR runner NOT IN (SELECT id FROM runners WHERE alive_until > $4))
             RETURNING *";
         let store = self.0.0.store().await?;
-        let claimed =
-            store.query::<StoredRun>(sql, json!([id, store.runner, store.setup, now_ms()])).await?.pop();
+        let claimed = store
+            .query::<StoredRun>(sql, json!([id, store.runner, store.setup, store.dead_before()]))
+            .await?
+            .pop();
         let Some(state) = claimed.and_then(|run| run.state) else { return Ok(None) };
         let Parked { caller, has_token, context, state } =
             serde_json::from_str(&state).map_err(Error::internal)?;

@@ -24,7 +24,7 @@ impl Sqlite {
             let opened = file
                 .as_deref()
                 .map_or_else(|| Ok(Connection::open_in_memory()?), |file| open_file(file, schema));
-            let migrated = opened.and_then(|connection| migrate(connection, schema.migrations));
+            let migrated = opened.and_then(|connection| migrate(connection, schema));
             migrated.map_err(|error| format!("{}: {error}", file.unwrap_or_default().display()))
         };
         let connection = tokio::task::spawn_blocking(open).await.map_err(|error| error.to_string())??;
@@ -57,18 +57,15 @@ fn open_file(file: &Path, schema: &Schema) -> Result<Connection, Box<dyn Error>>
     Ok(connection)
 }
 
-fn migrate(mut connection: Connection, migrations: &[&str]) -> Result<Connection, Box<dyn Error>> {
+fn migrate(mut connection: Connection, schema: &Schema) -> Result<Connection, Box<dyn Error>> {
     if connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize
-        == migrations.len()
+        == schema.migrations.len()
     {
         return Ok(connection);
     }
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let version: u32 = transaction.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    let pending = migrations
-        .get(version as usize..)
-        .ok_or_else(|| format!("its format, {version}, is from a newer Skillcell"))?;
-    for (version, migration) in (version + 1..).zip(pending) {
+    for (version, migration) in schema.after(version)? {
         transaction.execute_batch(migration)?;
         transaction.pragma_update(None, "user_version", version)?;
     }

@@ -37,14 +37,12 @@ impl SpanRows {
             keeps_payload.then(|| text(serde_json::to_string(&payload))),
         );
         self.replaced.extend(was_announced.then(|| vec![json!(span.trace_id), json!(span.span_id)]));
-        // A caller can make up a name with a NUL in it, which PostgreSQL's text can't hold.
-        let skill = span.skill_name.filter(|name| !name.contains('\0'));
         self.rows.push(vec![
             span.trace_id.into(),
             span.span_id.into(),
             span.started_at_us.into(),
             span.caller.into(),
-            skill.into(),
+            span.skill_name.into(),
             span.status.into(),
             span.error_code.into(),
             i64::from(is_root).into(),

@@ -13,7 +13,7 @@ static FILES: &[(&str, &str, &str)] = include!(concat!(env!("OUT_DIR"), "/consol
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
-pub(super) fn file(name: &str) -> Reply {
+pub(super) async fn file(name: &str) -> Reply {
     let found = FILES.iter().find(|(known, ..)| *known == name);
     let (_, kind, text) = found.ok_or_else(|| Error::new(code::NOT_FOUND, "the console has no such file"))?;
     let headers = [

@@ -6,6 +6,7 @@ mod guard;
 mod jobs;
 mod openapi;
 mod reply;
+mod rollouts;
 mod runs;
 mod traces;
 
@@ -72,9 +73,12 @@ impl App {
             .route("/v1/jobs/{id}/cancel", post(jobs::cancel))
             .route("/v1/traces", get(traces::list))
             .route("/v1/traces/{id}", get(traces::show))
+            .route("/v1/rollouts", get(rollouts::list).post(rollouts::start))
+            .route("/v1/rollouts/{name}/promote", post(rollouts::promote))
+            .route("/v1/rollouts/{name}/rollback", post(rollouts::roll_back))
             .route("/v1/stats", get(traces::stats))
-            .route("/", get(async || console::file("index.html")))
-            .route("/console/{name}", get(async |guard::Segment(name)| console::file(&name)))
+            .route("/", get(async || console::file("index.html").await))
+            .route("/console/{name}", get(async |guard::Segment(name)| console::file(&name).await))
             .route("/mcp", any(serve_mcp))
             .route("/healthz", get(async || json_reply(StatusCode::OK, &json!({"status": "ok"}))))
             .route("/readyz", get(ready))

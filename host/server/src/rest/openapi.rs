@@ -104,7 +104,8 @@ pub(super) async fn document(State(daemon): Shared, Bearer(identity): Bearer) ->
         })
     };
     let (mut sent, mut taken) = (settings().for_serialize().into_generator(), settings().into_generator());
-    let [span, bucket, found, run, result, error, job, problem] = [
+    let [rollout, span, bucket, found, run, result, error, job, problem] = [
+        sent.subschema_for::<skillcell::RolloutStatus>(),
         sent.subschema_for::<skillcell::Span>(),
         sent.subschema_for::<skillcell::Bucket>(),
         sent.subschema_for::<Candidate>(),
@@ -137,6 +138,12 @@ pub(super) async fn document(State(daemon): Shared, Bearer(identity): Bearer) ->
         "/v1/traces": {"get": with_query(operation("listSpans", "The caller's newest spans, or everyone's for the admin token", lists(&[("spans", span.clone())])), taken.root_schema_for::<skillcell::SpanFilter>())},
         "/v1/traces/{id}": {"get": with_parameter(operation("getTrace", "A trace's spans", lists(&[("spans", span)])), "path", "id", "The trace's id")},
         "/v1/stats": {"get": with_query(operation("getStats", "Calls, errors and latency over time (admin)", lists(&[("buckets", bucket)])), taken.root_schema_for::<super::traces::Period>())},
+        "/v1/rollouts": {
+            "get": operation("listRollouts", "Each skill's last rollout (admin)", lists(&[("rollouts", rollout.clone())])),
+            "post": with_body(operation("startRollout", "Start a canary or a shadow (admin)", rollout.clone()), taken.root_schema_for::<skillcell::Start>()),
+        },
+        "/v1/rollouts/{name}/promote": {"post": by_name(operation("promote", "Make a version the one that serves (admin)", rollout.clone()))},
+        "/v1/rollouts/{name}/rollback": {"post": by_name(operation("rollBack", "Go back to the version before (admin)", rollout))},
         "/v1/runs": {"post": with_body(may_be_pending(operation("startRun", "Have the model answer a request with the skills", run.clone())), taken.root_schema_for::<RunBody>())},
         "/v1/runs/{id}": {"get": with_parameter(may_be_pending(operation("getRun", "A run that has had to wait for an approval", run)), "path", "id", "The run's id")},
         "/v1/jobs": {"get": operation("listJobs", "The caller's jobs, or all for the admin token", lists(&[("jobs", job)]))},
