@@ -378,7 +378,7 @@ def test_the_keyboard_reaches_every_page(page: Page) -> None:
     expect(page.locator("tbody tr").first).to_contain_text(re.compile(r"save_note.*\d\.\d\dtriggerjot down"))
 
 
-def test_a_canary_is_started_paused_and_rolled_back(page: Page, daemon: Daemon) -> None:
+def test_a_canary_is_started_paused_promoted_and_rolled_back(page: Page, daemon: Daemon) -> None:
     page.get_by_role("link", name="Rollouts").click()
     page.get_by_label("NAME@VERSION").fill("rate@1.1.0")
     page.get_by_label("Percent of calls").fill("50")
@@ -396,6 +396,11 @@ def test_a_canary_is_started_paused_and_rolled_back(page: Page, daemon: Daemon) 
 
     rollout.get_by_role("button", name="Promote").click()
     press(page, "Escape")
+    assert has_paused()
+    rollout.get_by_role("button", name="Promote").click()
+    page.get_by_role("dialog").get_by_role("button", name="Promote").click()
+    expect(rollout).to_contain_text("promoted")
+    assert daemon.call("rate")["version"] == "1.1.0"
     rollout.get_by_role("button", name="Roll back").click()
     page.get_by_role("dialog").get_by_role("button", name="Roll back").click()
     expect(rollout).to_contain_text("rolled back")

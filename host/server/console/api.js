@@ -100,5 +100,7 @@ let lastCatalogue;
 /** @returns {Promise<Catalogue>} */
 export const freshCatalogue = async () => (lastCatalogue = await get("skills"));
 
+export const hasCatalogue = () => lastCatalogue !== undefined;
+
 /** The catalogue as it was last fetched, since a large one runs to megabytes. */
 export const catalogue = async () => lastCatalogue ?? freshCatalogue();

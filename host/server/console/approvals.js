@@ -152,5 +152,9 @@ export async function approvalsPage({ argument, signal }) {
   });
   await refresh();
   poll(2000, signal, refresh);
+  // The list can't be scrolled until it is on the page.
+  requestAnimationFrame(() =>
+    list.querySelector("li:has([aria-current])")?.scrollIntoView({ block: "nearest" }),
+  );
   return [heading("Approvals", total), notice, refusal, h("div", "columns list-first", list, detail)];
 }

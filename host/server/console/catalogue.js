@@ -2,7 +2,7 @@
 
 /** @import { Catalogue, Problem, Route, Skill } from "./types.js" */
 import { href, remember } from "./address.js";
-import { catalogue, freshCatalogue } from "./api.js";
+import { catalogue, freshCatalogue, hasCatalogue } from "./api.js";
 import { fill, form, h } from "./dom.js";
 import { count, plural } from "./format.js";
 import { live } from "./live.js";
@@ -155,11 +155,12 @@ export async function cataloguePage({ query, signal }) {
   signal.addEventListener("abort", () => watcher?.disconnect());
 
   // What is already known is shown at once, and then brought up to date.
+  const isKnown = hasCatalogue();
   let load = catalogue;
   const { notice, refresh } = live(() => load(), draw);
   await refresh();
   load = freshCatalogue;
-  refresh();
+  if (isKnown) refresh();
 
   const filters = form("row", () => list.querySelector("a")?.click(), filter, effect);
   filters.addEventListener("input", () => {

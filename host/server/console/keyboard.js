@@ -71,7 +71,7 @@ function handOver(key) {
   owner?.dispatchEvent(new CustomEvent("shortcut", { detail: key }));
 }
 
-/** @param {() => Destination[]} destinations */
+/** @param {Destination[]} destinations */
 export function listenToKeys(destinations) {
   let previous = "";
   document.addEventListener("keydown", (event) => {
@@ -84,11 +84,11 @@ export function listenToKeys(destinations) {
       if (key === "Escape") target.blur();
       return;
     }
-    const destination = isAfterG && destinations().find((each) => each.key === key);
+    const destination = isAfterG && destinations.find((each) => each.key === key);
     const isOnItem = target.matches("a.item");
     if (destination) location.hash = href(destination.name);
     else if (key === "g") previous = key;
-    else if (key === "?") showHelp(destinations());
+    else if (key === "?") showHelp(destinations);
     else if (key.length === 1 && ownerOf(key)) handOver(key);
     else if (key === "j" || (isOnItem && key === "ArrowDown")) moveAmongItems(1);
     else if (key === "k" || (isOnItem && key === "ArrowUp")) moveAmongItems(-1);

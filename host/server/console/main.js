@@ -3,7 +3,7 @@
 /** @import { Child } from "./dom.js" */
 /** @import { Route } from "./types.js" */
 import { current, href } from "./address.js";
-import { get, isSignedIn, signOut } from "./api.js";
+import { isSignedIn, signOut } from "./api.js";
 import { approvalsPage, fetchJobs, waitingCount } from "./approvals.js";
 import { cataloguePage } from "./catalogue.js";
 import { chartsPage } from "./charts.js";
@@ -32,9 +32,8 @@ const PAGES = [
 
 const main = h("main", { tabindex: -1 });
 const links = PAGES.map(({ name, title }) =>
-  h("a", { href: href(name), hidden: name === "rollouts" }, title, name === "approvals" && waitingCount),
+  h("a", { href: href(name) }, title, name === "approvals" && waitingCount),
 );
-const offered = () => PAGES.filter((_, index) => !links[index].hidden);
 let visit = new AbortController();
 
 async function show() {
@@ -60,6 +59,7 @@ async function show() {
   (first instanceof HTMLElement ? first : main).focus({ preventScroll: true });
 }
 
+/** This only decorates the bar. A page's own requests say what is wrong. */
 const countWaiting = () => fetchJobs().catch(() => {});
 
 function start() {
@@ -69,20 +69,16 @@ function start() {
     h("button", { class: "skip", onclick: () => main.focus() }, "Skip to the page"),
     h("span", "brand", h("img", { src: "console/icon.svg", alt: "" }), "Skillcell"),
     h("nav", "", links),
-    h("button", { class: "quiet", onclick: () => showHelp(offered()) }, "Shortcuts", h("kbd", "", "?")),
+    h("button", { class: "quiet", onclick: () => showHelp(PAGES) }, "Shortcuts", h("kbd", "", "?")),
     h("button", { class: "quiet", onclick: signOut }, "Sign out"),
   );
   fill(document.body, bar, main);
   addEventListener("hashchange", show);
-  listenToKeys(offered);
+  listenToKeys(PAGES);
   show();
 
-  // These two only decorate the bar. The page's own requests say what is wrong.
   countWaiting();
   poll(5000, new AbortController().signal, async () => current().page === "approvals" || countWaiting());
-  get("rollouts")
-    .catch((error) => error)
-    .then((answer) => links.forEach((link) => (link.hidden &&= answer.status === 404)));
 }
 
 if (isSignedIn()) start();

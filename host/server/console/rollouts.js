@@ -21,6 +21,8 @@ import {
 } from "./parts.js";
 
 const LONGEST_VALUE = 300;
+/** What needs the operator comes first. */
+const STATES = ["paused", "running", "promoted", "rolled_back"];
 
 /** @param {Rollout} rollout */
 const isLive = ({ state }) => state === "running" || state === "paused";
@@ -66,7 +68,7 @@ function differences({ differences: found, compared, ignore }) {
   );
   const summary = [
     `${plural(compared, "call")} compared`,
-    ignore.length > 0 && `, ignoring ${ignore.join(", ")}`,
+    ignore.length > 0 && [", ignoring ", h("code", "", ignore.join(", "))],
     !rows.length && "; none differed",
   ];
   return (
@@ -80,17 +82,15 @@ function differences({ differences: found, compared, ignore }) {
 }
 
 /** @param {Rollout} rollout */
-function selections({ selections: found }) {
+function selections({ selections: found, selected }) {
   const rows = found.map(({ at_ms, request, rank }) => [
     time(at_ms),
     h("div", "clamp", request),
     count(rank),
   ]);
   return section(
-    "Requests that would have selected it",
-    rows.length
-      ? table({ When: "w-15 muted", Request: "", Rank: "w-10 number" }, rows)
-      : h("p", "muted", "None yet."),
+    `${plural(selected, "request")} would have selected it`,
+    rows.length > 0 && table({ When: "w-15 muted", Request: "", Rank: "w-10 number" }, rows),
   );
 }
 
@@ -114,7 +114,7 @@ function rolloutCard(rollout, send) {
     };
     return h("button", { class: classes, onclick: ask, "data-key": `${action} ${skill}` }, text);
   };
-  const share = mode === "canary" ? `canary on ${rollout.percent}% of calls` : "shadow";
+  const share = mode === "canary" && isLive(rollout) ? `canary on ${rollout.percent}% of calls` : mode;
   return h(
     "section",
     { class: "card stack", "aria-label": `${skill} ${version}` },
@@ -130,15 +130,15 @@ function rolloutCard(rollout, send) {
         `${version} · ${share} · since `,
         time(rollout.started_at_ms),
       ),
-      isLive(rollout) && [
+      rollout.state !== "rolled_back" &&
         button(
           "rollback",
           "Roll back",
           "danger",
           baseline ? `Calls will go to ${baseline}.` : "It will not be offered.",
         ),
+      isLive(rollout) &&
         button("promote", "Promote", "primary", `Calls that pin no version will go to ${version}.`),
-      ],
     ),
     rollout.reason && h("p", `notice ${isLive(rollout) ? "warn" : ""}`, rollout.reason),
     mode === "canary" ? [figures(rollout), differences(rollout)] : selections(rollout),
@@ -159,7 +159,8 @@ function startForm(send) {
   ]);
   const share = textBox("Percent of calls", {
     type: "number",
-    min: 1,
+    min: 0,
+    step: "any",
     max: 100,
     value: 10,
     required: true,
@@ -205,7 +206,9 @@ export async function rolloutsPage({ signal }) {
   };
   const { notice, refresh } = live(load, (rollouts) => {
     const cards = rollouts
-      .toSorted((a, b) => Number(isLive(b)) - Number(isLive(a)) || b.started_at_ms - a.started_at_ms)
+      .toSorted(
+        (a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state) || b.started_at_ms - a.started_at_ms,
+      )
       .map((rollout) => rolloutCard(rollout, send));
     fill(
       list,

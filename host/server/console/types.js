@@ -155,6 +155,7 @@
  * @property {number} started_at_ms
  * @property {{version: string, calls: number, errors: number, mean_ms: number | null}[]} versions
  * @property {number} compared
+ * @property {number} selected
  * @property {{at_ms: number, trace_id: string, changes: {path: string, before?: unknown, after?: unknown}[]}[]} differences
  * @property {{at_ms: number, request: string, rank: number}[]} selections
  */
