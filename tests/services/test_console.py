@@ -393,6 +393,10 @@ def test_a_canary_is_started_paused_promoted_and_rolled_back(page: Page, daemon:
     wait_for(has_paused, "the canary to pause")
     expect(rollout).to_contain_text("paused")
     expect(rollout.locator(".after").first).to_contain_text("</script> 1.1.0")
+    rollout.get_by_role("link").first.click()
+    expect(page.get_by_role("treeitem", level=1)).to_contain_text(["rate 1.1.0", "rate 1.0.0"])
+    expect(page.get_by_role("treeitem", selected=True)).to_contain_text("rate 1.1.0")
+    page.go_back()
 
     rollout.get_by_role("button", name="Promote").click()
     press(page, "Escape")

@@ -36,7 +36,14 @@ function traceView(spans, signal) {
   const [roots, axis] = [spanTree(spans), timeline(spans)];
   // A call that waited for approval has a pending span, and then the one that says how it ended.
   const outermost = roots.flatMap((root) => (root.isFanOut ? root.children : root));
-  const outcome = outermost.findLast((root) => root.span.kind === "run") ?? outermost[outermost.length - 1];
+  // A canary's call is followed by the baseline's, whose result the caller never sees.
+  /** @param {Span} span */
+  const isBaseline = (span) =>
+    span.skill_name === spans[0].skill_name && span.skill_version !== spans[0].skill_version;
+  const outcome =
+    outermost.findLast((root) => root.span.kind === "run") ??
+    outermost.findLast(({ span }) => !isBaseline(span)) ??
+    outermost[0];
   const named = everyBranch(roots).find(
     (branch) => !branch.isFanOut && branch.span.span_id === current().query.get("span"),
   );

@@ -23,7 +23,7 @@ function labelOf({ span, isFanOut, children }) {
       "line",
       h("span", "name", nameOf(span)),
       " ",
-      h("span", "muted small", id !== nameOf(span) && id),
+      h("span", "muted small", id !== nameOf(span) && (id || span.skill_version)),
     ),
     undo && h("span", "badge warn", "undo"),
     isFanOut && h("span", "badge", `× ${count(children.length)}`),
