@@ -39,7 +39,9 @@ class Postgres:
             for path in (folder, *folder.iterdir()):
                 os.chown(path, OWNER["user"], OWNER["group"])
         flags = "-D data -U postgres --pwfile password -A scram-sha-256 -E UTF8 --no-locale --no-sync"
-        subprocess.run([PROGRAMS / "initdb", *flags.split()], cwd=folder, check=True, stdout=subprocess.DEVNULL, **OWNER)
+        subprocess.run(
+            [PROGRAMS / "initdb", *flags.split()], cwd=folder, check=True, stdout=subprocess.DEVNULL, **OWNER
+        )
 
     def start(self, tls: bool = True) -> None:
         settings = {
@@ -79,7 +81,7 @@ class Postgres:
 
     @contextmanager
     def losing_the_answer_to(self, statement: str) -> Iterator[None]:
-        """Crashes after the block, once a statement that starts so has been committed and not yet answered."""
+        """Crashes after the block, once such a statement has been committed and not yet answered."""
         # A commit is written, and then waits for a standby that never comes.
         self.sql("ALTER SYSTEM SET synchronous_standby_names = 'absent'")
         self.sql("SELECT pg_reload_conf()")
@@ -93,6 +95,19 @@ class Postgres:
             self.sql("ALTER SYSTEM RESET synchronous_standby_names")
             self.stop()
             self.start()
+
+    def delay(self, name: str, change: str, seconds: int) -> None:
+        """Until the next restart, each `change`, such as `INSERT ON locks`, takes this long to commit."""
+        started = self.sql("SELECT pg_postmaster_start_time()")
+        self.sql(
+            f"""CREATE FUNCTION delay() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                PERFORM pg_sleep({seconds}) WHERE pg_postmaster_start_time() = '{started}'; RETURN NEW;
+            END $$; CREATE TRIGGER delay AFTER {change} FOR EACH ROW EXECUTE FUNCTION delay()""",
+            name,
+        )
+
+    def wait_for_delay(self) -> None:
+        wait_for(lambda: self.sql("SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"), "the delay")
 
     def url(self, name: str, sslmode: str = "disable") -> str:
         return f"postgres://{name}:{self.password}@{LOOPBACK}:{self.port}/{name}?sslmode={sslmode}"

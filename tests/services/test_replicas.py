@@ -44,6 +44,7 @@ class Fleet:
     def __init__(self, site: Site, postgres: Postgres, stack: ExitStack) -> None:
         self.site, self.stack = site, stack
         self.database = postgres.create()
+        stack.callback(postgres.sql, f"DROP DATABASE {self.database} WITH (FORCE)")
         self.ledger = Ledger()
         self.ledger_url = stack.enter_context(json_server(self.ledger.answer))
         self.flags = ("--config", str(site.home / "config.yaml"))
@@ -350,7 +351,9 @@ def test_an_outage_refuses_writes_and_loses_nothing(fleet: Fleet, postgres: Post
     assert all(postgres.password not in replica.process.log.read_text() for replica in replicas)
 
 
-def test_a_job_is_not_stranded_when_the_answer_to_its_commit_is_lost(fleet: Fleet, postgres: Postgres) -> None:
+def test_a_job_is_not_stranded_when_the_answer_to_its_commit_is_lost(
+    fleet: Fleet, postgres: Postgres
+) -> None:
     [replica] = fleet.start(1)
     output(replica.call("place_order", {"order": 1}))
     key = {"Idempotency-Key": "order-2"} | ASYNC
@@ -369,6 +372,84 @@ def test_a_job_is_not_stranded_when_the_answer_to_its_claim_is_lost(fleet: Fleet
     wait_for(lambda: probe(replica) == 200, "readiness")
     output(job_result(replica, job))
     assert fleet.ledger.writes == {("refund", 1): 1}
+
+
+def test_a_claim_that_failed_does_not_requeue_a_later_one(fleet: Fleet, postgres: Postgres) -> None:
+    [replica] = fleet.start(1)
+    job = replica.call("refund", {"order": 1})
+    postgres.delay(fleet.database, "UPDATE OF runner ON jobs", PATIENCE_SECONDS)
+    with fleet.ledger.stalled():
+        replica.request("POST", f"/v1/jobs/{job['job_id']}/approve", Prefer="respond-async")
+        postgres.wait_for_delay()
+        postgres.stop()
+        postgres.start()
+        wait_for(
+            lambda: replica.request("GET", f"/v1/jobs/{job['job_id']}") and fleet.ledger.writes, "the write"
+        )
+        # Whatever the replica tries again, it has tried by then.
+        time.sleep(2)
+    output(job_result(replica, job))
+    assert fleet.ledger.writes == {("refund", 1): 1}
+
+
+def test_a_step_that_commits_after_the_takeover_does_not_strand_its_job(
+    fleet: Fleet, postgres: Postgres
+) -> None:
+    dying, other = fleet.start(2)
+    postgres.delay(fleet.database, "INSERT ON steps", TAKEOVER_SECONDS + 1)
+    job = dying.call("place_order", {"order": 1}, **ASYNC)
+    postgres.wait_for_delay()
+    fleet.kill(dying)
+    error(job_result(other, job), "SYS_OUTCOME_UNKNOWN")
+
+
+def test_a_database_that_takes_no_writes_fails_readiness(fleet: Fleet, postgres: Postgres) -> None:
+    """After a failover, the URL may lead to a standby."""
+    [replica] = fleet.start(1)
+    postgres.sql(f"ALTER DATABASE {fleet.database} SET default_transaction_read_only = on")
+    postgres.stop()
+    postgres.start()
+    wait_for(lambda: "read-only" in replica.call("charge", {"order": 1})["error"]["message"], "a refusal")
+    # Each connection that the restart broke fails one probe by itself.
+    wait_for(lambda: {probe(replica) for _ in range(20)} == {503}, "readiness to fail")
+
+
+def test_a_call_that_times_out_while_taking_a_lock_leaves_it_free(fleet: Fleet, postgres: Postgres) -> None:
+    locked = {"writes": True, "lock": "the account"}
+    fleet.add_write("reserve", side_effects=locked, constraints={"timeout_ms": 300})
+    fleet.add_write("charge", side_effects=locked, constraints={"timeout_ms": 5000})
+    [replica] = fleet.start(1)
+    postgres.delay(fleet.database, "INSERT ON locks", 1)
+    error(replica.call("reserve", {"order": 1}), "SKILL_TIMEOUT")
+    output(replica.call("charge", {"order": 1}))
+
+
+def test_a_command_just_after_an_outage_takes_no_replica_for_dead(fleet: Fleet, postgres: Postgres) -> None:
+    [replica] = fleet.start(1)
+    with fleet.ledger.stalled():
+        job = replica.call("place_order", {"order": 1}, **ASYNC)
+        fleet.wait_for_writes(1)
+        with postgres.away():
+            time.sleep(TAKEOVER_SECONDS)
+            # So that the command is the first to reach the database.
+            replica.process.popen.send_signal(signal.SIGSTOP)
+        fleet.command("jobs")
+        replica.process.popen.send_signal(signal.SIGCONT)
+        time.sleep(1.5)
+    output(job_result(replica, job))
+
+
+def test_a_job_is_left_to_a_replica_that_has_its_skill(fleet: Fleet) -> None:
+    """In a rolling update, the old replicas lack the new skills."""
+    [old] = fleet.start(1)
+    fleet.add_write("gift")
+    manifest = (fleet.site.skills / "gift.yaml").rename(fleet.site.folder / "gift.yaml")
+    machine = fleet.machine()
+    machine.json("add", manifest, "--yes", *fleet.flags)
+    new = fleet.stack.enter_context(machine.serve(*fleet.flags))
+    job = new.call("gift", {"order": 1})
+    old.request("POST", f"/v1/jobs/{job['job_id']}/approve")
+    output(job_result(new, job))
 
 
 def test_replicas_that_start_at_once_migrate_once(fleet: Fleet) -> None:
@@ -390,8 +471,7 @@ def test_the_url_can_be_in_the_config_or_a_file(fleet: Fleet) -> None:
 @pytest.mark.parametrize(("sslmode", "encrypted"), [("disable", "f"), ("prefer", "t"), ("require", "t")])
 def test_sslmode_decides_on_tls(fleet: Fleet, postgres: Postgres, sslmode: str, encrypted: str) -> None:
     fleet.site.env["DATABASE_URL"] = postgres.url(fleet.database, sslmode)
-    if sslmode == "require":
-        fleet.site.trust(postgres.authority)
+    fleet.site.trust(postgres.authority)
     [replica] = fleet.start(1)
     output(replica.call("charge", {"order": 1}))
     connections = f"pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE datname = '{fleet.database}'"
