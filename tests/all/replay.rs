@@ -27,6 +27,11 @@ async fn a_workflow_gets_the_same_time_chance_and_replies_and_sends_nothing() {
     let result = traced(&site, &["call", "flow", "--yes"]);
     assert_eq!(result["status"], "success", "{result}");
     assert_eq!(replay(&site, &result, &[]).exits(0).out, "4 the same, 0 different\n");
+    site.write(
+        "skills/post/skill.yaml",
+        site.read("skills/post/skill.yaml").replace("/send", "/send?to=bob"),
+    );
+    has(replay(&site, &result, &[]).exits(1).out, "+ \"POST /send?to=bob\"");
     assert_eq!(web.seen.lock().len(), 3);
     assert_eq!(site.run(&["trace", "export"]).out.lines().count(), 4);
 }

@@ -12,10 +12,8 @@ use crate::support::*;
 
 /// Saves the five seconds that it takes to be sure that a process is dead.
 fn bury(site: &Site) {
-    rusqlite::Connection::open(site.path("home/skillcell.db"))
-        .unwrap()
-        .execute("DELETE FROM runners", [])
-        .unwrap();
+    site.sql("DELETE FROM runners");
+    assert_eq!(site.sql("SELECT count(*) FROM runners"), Some(0));
 }
 
 /// The world outside the host, which a crash does not touch.
@@ -26,6 +24,8 @@ struct World {
     faults: Vec<String>,
     /// How many more points pass before the next crash.
     fuse: Option<u32>,
+    /// A compensation that was cut off waits for an operator, while the others go on.
+    has_had_verdict: bool,
 }
 
 /// A point where the process may die: from here on nothing in it moves.
@@ -178,6 +178,7 @@ fn over_random_graphs_failures_and_crashes_each_write_happens_once_in_order_and_
                 loop {
                     let result = host.resume(&id, InDoubt::Stop, Duration::MAX).await.unwrap();
                     let Some(verdict) = verdict(&result, &world.lock().effects) else { return result };
+                    world.lock().has_had_verdict = true;
                     let result = host.resume(&id, verdict, Duration::MAX).await.unwrap();
                     if !json!(result.error).to_string().contains("outcome unknown") {
                         return result;
@@ -186,7 +187,7 @@ fn over_random_graphs_failures_and_crashes_each_write_happens_once_in_order_and_
             });
         }
 
-        let (result, World { effects, faults, .. }) = (result.unwrap(), &*world.lock());
+        let (result, World { effects, faults, has_had_verdict, .. }) = (result.unwrap(), &*world.lock());
         let story = format!("seed {seed}: {effects:?} {}", json!(result.error));
         assert_eq!(faults, &[""; 0], "{story}");
         let undone_at =
@@ -196,9 +197,10 @@ fn over_random_graphs_failures_and_crashes_each_write_happens_once_in_order_and_
         for (key, (kind, before)) in calls.iter().filter(|(_, (kind, _))| *kind != "read") {
             let (has_run, undone) = (effects.contains(key), undone_at(key));
             assert!(
-                before.iter().all(|earlier| undone_at(earlier)
-                    .zip(undone)
-                    .is_none_or(|(earlier, later)| later < earlier)),
+                *has_had_verdict
+                    || before.iter().all(|earlier| undone_at(earlier)
+                        .zip(undone)
+                        .is_none_or(|(earlier, later)| later < earlier)),
                 "{story}"
             );
             let is_named = || json!(result.error).to_string().contains(key.rsplit('/').next().unwrap());
@@ -251,16 +253,9 @@ async fn after_kill_9_a_write_in_doubt_waits_for_the_operator_and_a_daemon_goes_
         let input = r#"{"op": "steps", "steps": [{"op": "sleep", "ms": 1500}]}"#;
         let process =
             Running(site.command(&["call", "flow", input, "--yes", "--skills", "skills"]).spawn().unwrap());
-        let steps = || {
-            rusqlite::Connection::open(site.path("home/skillcell.db"))?.query_row(
-                "SELECT count(*) FROM steps WHERE state = 'done' OR path = '/middle'",
-                [],
-                |row| row.get(0),
-            )
-        };
+        let steps = || site.sql("SELECT count(*) FROM steps WHERE state = 'done' OR path = '/middle'");
         until(async || {
-            site.path("workspace/log").exists()
-                && steps().is_ok_and(|count: i64| count == 1 + i64::from(!keys.is_empty()))
+            site.path("workspace/log").exists() && steps() == Some(1 + i64::from(!keys.is_empty()))
         })
         .await;
         drop(process);

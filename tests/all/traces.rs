@@ -144,6 +144,33 @@ async fn a_run_is_recorded_and_no_sensitive_value_or_secret_is() {
 }
 
 #[test]
+fn a_value_on_its_way_to_a_sensitive_field_is_masked_before_it_gets_there() {
+    let site = Site::new();
+    site.probe("mail", "side_effects: [write]\ninput_schema: {properties: {text: {sensitive: true}}}")
+        .probe("note", "side_effects: [write]");
+    site.workflow("inner", &["{id: a, skill: mail, input: {op: print, count: 1, text: 'Dear Bob,{{ input.body }}{{ input.code }}'}}"], "");
+    let steps = [
+        "{id: make, skill: note, input: {op: return, value: '{{ reverse(input.seed) }}'}}",
+        "{id: other, skill: note, uses: make, input: {op: echo}}",
+        "{id: never, skill: note, when: false}",
+        "{id: send, skill: inner, uses: other, input: {body: '{{ input.body }}', code: '{{ output.make }}'}}",
+    ];
+    let input = r#"{"body": "\nfirst-secret\nbye", "seed": "terces-dnoces"}"#;
+    let pending = site
+        .workflow("flow", &steps, "")
+        .run(&["call", "flow", input, "--skills", "skills", "--json"])
+        .exits(3)
+        .json();
+    site.run(&["approve", pending["job_id"].as_str().unwrap()]).exits(0);
+    site.run(&["call", "mial", r#"{"text": "third-secret"}"#, "--skills", "skills"]).exits(1);
+    has(
+        site.run(&["trace", "show", pending["trace_id"].as_str().unwrap()]).out,
+        "skipped, as a `when` was false: never",
+    );
+    assert!(!stored_bytes(&site).contains("-secret"));
+}
+
+#[test]
 fn payloads_or_all_tracing_can_be_turned_off() {
     let site = Site::new();
     let call = |config| {

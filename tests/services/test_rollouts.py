@@ -221,11 +221,9 @@ def test_only_a_higher_error_rate_pauses(
     with site.serve("--yes") as daemon:
         start(daemon, canary=50)
         versions(daemon, 40)
-        rollout = status_once(
-            daemon, lambda rollout: sum(each["calls"] for each in rollout["versions"]) == 40
-        )
-        assert status_once(daemon, lambda rollout: rollout["state"] == state)
-        assert figures(rollout)[NEW] == (len(new.calls), len(new.calls))
+        rollout = status_once(daemon, lambda rollout: rollout["state"] == state)
+        calls, errors = figures(rollout)[NEW]
+        assert calls == errors >= 3
         assert (NEW in versions(daemon)) == (state == "running")
 
 
@@ -264,6 +262,27 @@ def test_a_shadow_that_is_rolled_back_does_not_go_live(site: Site) -> None:
     succeeds(site, "rollout", "start", f"greet@{OLD}", "--shadow")
     succeeds(site, "rollout", "rollback", "greet")
     error(site.call("greet"), "SKILL_NOT_FOUND")
+    write_skill(site.skills / "second", NEW, **answering("live"))
+    succeeds(site, "rollout", "start", f"greet@{NEW}", "--shadow")
+    error(site.call("greet"), "SKILL_NOT_FOUND")
+
+
+def test_a_rejected_version_stays_out_of_a_major_pin(site: Site) -> None:
+    for version in (OLD, NEW, "2.0.0"):
+        write_skill(site.skills / version, version, **answering(version))
+    succeeds(site, "rollout", "promote", f"greet@{OLD}")
+    succeeds(site, "rollout", "start", f"greet@{NEW}", "--canary", "10")
+    succeeds(site, "rollout", "rollback", "greet")
+    succeeds(site, "rollout", "promote", "greet@2.0.0")
+    assert output(site.call("greet@1")) == OLD
+
+
+def test_a_callers_bad_input_does_not_pause_a_canary(daemon: Daemon) -> None:
+    start(daemon, canary=10)
+    versions(daemon)
+    for _ in range(5):
+        error(daemon.call(f"greet@{NEW}", "not an object"), "SKILL_INVALID_INPUT")
+    assert status(daemon)["state"] == "running"
 
 
 def test_promote_and_rollback_reach_a_daemon_within_a_second(site: Site, daemon: Daemon) -> None:

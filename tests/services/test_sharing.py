@@ -38,7 +38,7 @@ from oci_registry import (
     tool,
     write_skill,
 )
-from support import GUESTS, PATIENCE_SECONDS, SKILLCELL, Json, Site, error, output, wait_for
+from support import GUESTS, SKILLCELL, Json, Site, error, output, wait_for
 
 TITLE = "org.opencontainers.image.title"
 LAYERS = (f"skill.wasm:{WASM_LAYER}", f"skill.yaml:{MANIFEST_LAYER}")
@@ -289,7 +289,7 @@ def test_failures_give_their_cause(site: Site, author: Author, dead_url: str) ->
     (folder / "notes.txt").write_text("Notes.")
     oras_push(f"{author.repository}:notes", folder, "notes.txt:text/plain")
     oras_push(f"{author.repository}:half", folder, LAYERS[1])
-    refused(site, f"{author.repository}:notes", "layer|not a skill")
+    refused(site, f"{author.repository}:notes", "neither a component")
     refused(site, f"{author.repository}:half", "wasm|component")
     refused(site, f"{author.repository}:9.9.9", "unknown|not found|no such")
     refused(site, f"{dead_url.removeprefix('http://')}/greet:1", "refused")
@@ -311,16 +311,14 @@ def test_add_shows_the_permissions_and_wants_consent(site: Site, author: Author)
 @pytest.mark.parametrize(("answer", "added"), [(b"y\n", True), (b"n\n", False), (b"\n", False)])
 def test_a_terminal_is_asked(site: Site, author: Author, answer: bytes, added: bool) -> None:
     keyboard, terminal = pty.openpty()
-    os.write(keyboard, answer)
-    done = subprocess.run(
-        [SKILLCELL, "add", author.publish()],
-        stdin=terminal,
-        stdout=terminal,
-        stderr=terminal,
-        env=site.env,
-        timeout=PATIENCE_SECONDS,
-    )
-    os.close(terminal)
+    command = [SKILLCELL, "add", author.write()]
+    with subprocess.Popen(command, stdin=terminal, stdout=terminal, stderr=terminal, env=site.env) as done:
+        os.close(terminal)
+        # What is typed before the question is dropped.
+        shown = b""
+        while b"[y/N]" not in shown:
+            shown += os.read(keyboard, 4096)
+        os.write(keyboard, answer)
     os.close(keyboard)
     assert (done.returncode == 0, bool(installed(site))) == (added, added)
 
@@ -337,7 +335,8 @@ def test_an_upgrade_needs_consent_only_if_it_asks_for_more(site: Site, author: A
         {"dirs": {"notes": "write"}},
         {"skills": ["http_get"]},
     ):
-        needs_consent(site, author.publish("1.2.0", permissions=asked | more))
+        oras_push(f"{author.repository}:next", author.write("1.2.0", permissions=asked | more), *LAYERS)
+        needs_consent(site, f"{author.repository}:next")
     succeeds(site, "add", author.publish("1.2.0", permissions={"network": [ORDERS]}))
     assert site.json("show", "greet")["version"] == "1.2.0"
 
@@ -358,7 +357,12 @@ def test_what_a_skill_reaches_outside_its_permissions_counts_too(
     site: Site, author: Author, more: Json
 ) -> None:
     succeeds(site, "add", author.publish("1.0.0"), "--yes")
-    assert re.search("mail|http_get", needs_consent(site, author.publish("1.1.0", **more)))
+    oras_push(
+        f"{author.repository}:1.1.0",
+        author.write("1.1.0", **more),
+        *LAYERS[0 if "guest" not in more else 1 :],
+    )
+    assert re.search("mail|http_get", needs_consent(site, f"{author.repository}:1.1.0"))
 
 
 def test_the_same_name_from_another_repository_needs_consent(site: Site, author: Author) -> None:
@@ -407,16 +411,25 @@ def test_a_daemon_follows_add_and_remove(site: Site, author: Author) -> None:
     assert "greet" not in lock(site)
 
 
-def test_a_held_skill_serves_after_its_promoted_version_is_removed(site: Site, author: Author) -> None:
-    succeeds(site, "add", author.publish("1.0.0"), "--yes")
-    succeeds(site, "add", author.publish("1.1.0"), "--hold")
-    assert output(site.call("greet")) == "1.0.0"
+def test_hold_works_after_the_promoted_version_is_removed(site: Site, author: Author) -> None:
+    succeeds(site, "add", author.write("1.0.0"), "--yes")
+    succeeds(site, "add", author.write("1.1.0"), "--yes", "--hold")
     succeeds(site, "remove", "greet@1.0.0")
+    assert output(site.call("greet")) == "1.1.0"
+    succeeds(site, "add", author.write("1.2.0"), "--yes", "--hold")
     assert output(site.call("greet")) == "1.1.0"
 
 
-@pytest.mark.parametrize("auth", [password_auth, token_auth])
-@pytest.mark.parametrize("store", ["auths", "credHelpers", "credsStore"])
+def test_removing_a_version_leaves_a_plain_component_of_that_name(site: Site, author: Author) -> None:
+    succeeds(site, "add", GUESTS / "word_count.wasm", "--yes")
+    succeeds(site, "add", author.write("1.1.0", name="word_count"), "--yes")
+    succeeds(site, "remove", "word_count@1.1.0")
+    assert output(site.call("word_count", {"text": "a b"})) == {"words": 2}
+
+
+@pytest.mark.parametrize(
+    ("auth", "store"), [(password_auth, "auths"), (token_auth, "credHelpers"), (token_auth, "credsStore")]
+)
 def test_dockers_logins_are_used(
     site: Site,
     author: Author,

@@ -208,6 +208,6 @@ pub(crate) fn learn(tracer: &Tracer, catalog: Option<&std::sync::Arc<Catalog>>, 
         catalog
             .zip(name)
             .and_then(|(catalog, name)| catalog.resolve(name, &Caller::default()).ok())
-            .inspect(|skill| tracer.learn(skill, Some(input), None, true));
+            .inspect(|skill| tracer.learn(skill, Some(input), None, !input.is_object()));
     }
 }

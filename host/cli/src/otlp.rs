@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use opentelemetry::trace::{SpanContext, SpanId, SpanKind, Status, TraceFlags, TraceId};
 use opentelemetry::{InstrumentationScope, KeyValue, Value};
 use opentelemetry_sdk::Resource;
@@ -30,10 +30,12 @@ impl Exporter {
         if setting("ENDPOINT").is_none() {
             return Ok(None);
         }
-        ensure!(
-            setting("PROTOCOL").is_none_or(|protocol| protocol == "http/protobuf"),
-            "OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf"
-        );
+        if setting("PROTOCOL").is_some_and(|protocol| protocol != "http/protobuf") {
+            crate::print::note(
+                "warning: no spans are exported, as OTEL_EXPORTER_OTLP_PROTOCOL is not http/protobuf",
+            );
+            return Ok(None);
+        }
         let exporter = opentelemetry_otlp::SpanExporter::builder()
             .with_http()
             .build()

@@ -100,8 +100,23 @@ fn facts(span: &Span) -> Vec<String> {
             found["skill_source"].as_str().unwrap_or_default()
         )
     });
-    let lists =
-        [("offered", candidates.collect()), ("hosts", span.hosts.clone()), ("folders", span.folders.clone())];
+    let detail =
+        |key: &'static str| span.details.iter().flat_map(move |details| details[key].as_array()).flatten();
+    facts.extend(detail("fields").map(|fault| {
+        format!(
+            "{}: {}",
+            fault["field"].as_str().unwrap_or_default(),
+            fault["reason"].as_str().unwrap_or_default()
+        )
+    }));
+    facts.extend(detail("requests").filter_map(Value::as_str).map(|request| format!("request: {request}")));
+    let skipped = detail("skipped").filter_map(Value::as_str).map(Into::into).collect();
+    let lists = [
+        ("skipped, as a `when` was false", skipped),
+        ("offered", candidates.collect()),
+        ("hosts", span.hosts.clone()),
+        ("folders", span.folders.clone()),
+    ];
     facts.extend(
         lists
             .into_iter()
@@ -166,11 +181,9 @@ fn show(spans: &[Span]) {
             duration(span),
             state(span),
         ]);
-        notes.extend(
-            facts(span).into_iter().enumerate().map(|(line, fact)| {
-                vec![if line == 0 { rows.len().to_string() } else { String::new() }, fact]
-            }),
-        );
+        notes.extend(facts(span).into_iter().enumerate().map(|(line, fact)| {
+            vec![if line == 0 { rows.len().to_string() } else { String::new() }, fact.replace('\n', "\\n")]
+        }));
         open.extend(under(Some(&span.span_id), depth + 1));
     }
     let caller = Some(&*spans[0].caller).filter(|caller| !caller.is_empty()).unwrap_or("the operator");

@@ -166,6 +166,19 @@ impl Tree {
         }
     }
 
+    /// Whatever of it can be known so far. A text stands as the list of the values in it.
+    pub(crate) fn sketch(&self, data: &dyn Scope) -> Value {
+        match self {
+            Self::Fixed(value) => value.clone(),
+            Self::Lookup(query) => query.find(data).unwrap_or_default(),
+            Self::Text(template) => template.lookups().filter_map(|query| query.find(data).ok()).collect(),
+            Self::List(items) => items.iter().map(|item| item.sketch(data)).collect(),
+            Self::Object(fields) => {
+                fields.iter().map(|(key, field)| (key.clone(), field.sketch(data))).collect()
+            }
+        }
+    }
+
     pub(crate) fn render(&self, data: &dyn Scope) -> Result<Value, String> {
         self.render_within(data, &mut { MAX_RENDERED_BYTES })
     }

@@ -20,6 +20,8 @@ const MAX_REPLY_BYTES: usize = 256 << 10;
 pub struct Exchange {
     /// The method, the path and the query.
     pub request: String,
+    /// The hash of the request's body.
+    pub sent: Option<String>,
     /// None if there was no response.
     pub status: Option<u16>,
     /// The response's headers, without cookies.
@@ -72,11 +74,12 @@ impl Tape {
     }
 
     /// Notes a request as it is made. Returns its number, unless the tape is full.
-    pub(crate) fn start_exchange(&mut self, host: &str, request: &str) -> Option<usize> {
+    pub(crate) fn start_exchange(&mut self, host: &str, request: &str, sent: String) -> Option<usize> {
         self.hosts.extend((self.hosts.len() < MAX_NAMES).then(|| host.into()));
         self.has_room(request.len() + 100).then(|| {
             self.http.push(Exchange {
                 request: request.into(),
+                sent: Some(sent),
                 body: "the call ended first".into(),
                 ..Exchange::default()
             });

@@ -30,7 +30,36 @@ impl Site {
         let site = Self(tempfile::tempdir().unwrap());
         ["skills", "workspace", "home", "tmp"].iter().for_each(|dir| fs::create_dir(site.path(dir)).unwrap());
         std::os::unix::fs::symlink(shared_cache(), site.path("home/cache")).unwrap();
+        if site.postgres().is_some() {
+            site.config("").sql(&format!("CREATE SCHEMA {}", site.schema()));
+        }
         site
+    }
+
+    fn schema(&self) -> String {
+        format!("site_{}", self.0.path().file_name().unwrap().display()).replace('.', "").to_lowercase()
+    }
+
+    /// The store's tests run a second time with a PostgreSQL server, on which each site has tables of its own.
+    fn postgres(&self) -> Option<String> {
+        Some(format!(
+            "{}?sslmode=disable&options=-csearch_path%3D{}",
+            std::env::var("SKILLCELL_TEST_POSTGRES").ok()?,
+            self.schema()
+        ))
+    }
+
+    /// Runs a statement in the store. Returns the number that it gives, if it works and gives one.
+    pub fn sql(&self, statement: &str) -> Option<i64> {
+        match self.postgres() {
+            Some(url) => {
+                Ran::of(Command::new("psql").args([&url, "-Atc", statement])).out.trim().parse().ok()
+            }
+            None => rusqlite::Connection::open(self.path("home/skillcell.db"))
+                .ok()?
+                .query_row(statement, [], |row| row.get(0))
+                .ok(),
+        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -53,7 +82,8 @@ impl Site {
     }
 
     pub fn config(&self, yaml: impl AsRef<str>) -> &Self {
-        self.write("home/config.yaml", yaml.as_ref())
+        let database = self.postgres().map(|url| format!("\ndatabase: {url}")).unwrap_or_default();
+        self.write("home/config.yaml", yaml.as_ref().to_owned() + &database)
     }
 
     pub fn manifest(&self, name: &str, keys: impl AsRef<str>) -> &Self {

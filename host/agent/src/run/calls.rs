@@ -152,7 +152,13 @@ impl Stretch<'_> {
                         (request.skill, request.input) = (skill, input);
                         host.request(request).await
                     }
-                    Err(error) => CallResult::new(skill, request.trace_id.unwrap_or_default(), Err(error)),
+                    Err(error) => {
+                        let result = CallResult::new(skill, request.trace_id.unwrap_or_default(), Err(error));
+                        request.tracer.inspect(|run| {
+                            run.child(skillcell::SpanKind::Call).end(Value::Null, result.clone(), Value::Null)
+                        });
+                        result
+                    }
                 };
                 let record = CallRecord { id, input: given, result };
                 if record.result.status != Status::Pending {

@@ -128,10 +128,15 @@ impl Agent {
         };
         // The model may repeat what earlier calls were given, or gave.
         for CallRecord { input, result, .. } in talk.records.iter().chain(&talk.run.awaiting) {
-            catalog
-                .resolve(&result.skill, &request.caller)
-                .iter()
-                .for_each(|skill| tracer.learn(skill, Some(input), result.output.as_ref(), true));
+            catalog.resolve(&result.skill, &request.caller).iter().for_each(|skill| {
+                tracer.learn(
+                    skill,
+                    Some(input),
+                    result.output.as_ref(),
+                    result.usage.attempts == 0
+                        && result.error.as_ref().is_some_and(|error| error.code == code::INVALID_INPUT),
+                )
+            });
         }
         let limits = catalog.config().agent.clone();
         let mut stretch = Stretch {

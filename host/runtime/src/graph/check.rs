@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Graph, Step};
+use crate::pipeline::MAX_NESTING;
 use crate::query::Move;
 use crate::registry::Definition;
 use crate::source::{Misplaced, at, child, unknown};
@@ -12,8 +13,6 @@ use crate::template::Tree;
 use crate::{Query, Shape, Skill};
 
 const TYPES: [&str; 7] = ["object", "array", "string", "integer", "number", "boolean", "null"];
-/// As deep as calls can nest.
-const MAX_DEPTH: usize = 8;
 
 /// What is known of a value: that it is a list `depth` times over, of something with this shape.
 #[derive(Clone)]
@@ -132,7 +131,7 @@ impl<'a> Checker<'a> {
             Tree::Object(fields) => return self.fit_object(fields, wanted, pointer, step),
         };
         let (mut given, mut wanted) = (given, wanted.clone());
-        for _ in 0..MAX_DEPTH {
+        for _ in 0..MAX_NESTING {
             let (ours, theirs) = (given.types(), wanted.types());
             let is_number = |name: &&str| ["integer", "number"].contains(name);
             let meet = ours.iter().any(|name| {
@@ -188,7 +187,7 @@ type Find<'a> = &'a dyn Fn(&str) -> Option<&'a Arc<Skill>>;
 /// Whether whatever a call of it writes is undone if a later step fails.
 fn can_be_undone(skill: &Skill, find: Find, depth: usize) -> bool {
     let is_safe = |name: &str| {
-        depth < MAX_DEPTH && find(name).is_some_and(|skill| can_be_undone(skill, find, depth + 1))
+        depth < MAX_NESTING && find(name).is_some_and(|skill| can_be_undone(skill, find, depth + 1))
     };
     let manifest = skill.manifest();
     let lasting = skill

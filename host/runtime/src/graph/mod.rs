@@ -1,6 +1,7 @@
 //! Many skills as one. A workflow and a plan are two ways to write the same [`Graph`].
 
 mod check;
+mod data;
 mod plan;
 mod run;
 mod undo;
@@ -9,6 +10,7 @@ mod workflow;
 use serde_json::{Value, json};
 
 pub(crate) use check::check;
+pub(crate) use data::foresee;
 pub(crate) use plan::Plan;
 pub(crate) use undo::Undo;
 pub(crate) use workflow::WrittenStep;

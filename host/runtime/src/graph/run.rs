@@ -8,47 +8,13 @@ use serde_json::{Value, json};
 use skillcell_sandbox::{Budget, Fault, Journal, Limits, Usage};
 use tokio::task::JoinSet;
 
+use super::data::Data;
 use super::undo::Fates;
 use super::{Graph, is_shared};
 use crate::execute::{Attempt, Execute};
 use crate::pipeline::{self, Frame, Nested};
-use crate::query::{Move, Scope};
 use crate::template::Tree;
-use crate::{CallResult, Error, Query, code, size};
-
-/// What expressions can read.
-#[derive(Clone, Copy)]
-struct Data<'a> {
-    graph: &'a Graph,
-    input: &'a Value,
-    context: &'a Value,
-    outputs: &'a [Value],
-    item: &'a Value,
-    index: &'a Value,
-}
-
-impl Scope for Data<'_> {
-    fn start(&self, path: &[Move]) -> (&Value, usize) {
-        match path {
-            [Move::Field(root), Move::Field(id), ..] if root == "output" => {
-                (&self.outputs[self.graph.ids[id]], 2)
-            }
-            [Move::Field(root), ..] if root == "input" => (self.input, 1),
-            [Move::Field(root), ..] if root == "item" => (self.item, 1),
-            [Move::Field(root), ..] if root == "index" => (self.index, 1),
-            _ => (self.context, path.len().min(1)),
-        }
-    }
-}
-
-impl Data<'_> {
-    fn allows(&self, condition: Option<&Query>) -> Result<bool, String> {
-        let found = condition.map(|condition| condition.find(self)).transpose()?;
-        Ok(found.is_none_or(|found| {
-            ![json!(false), json!(null), json!(""), json!([]), json!({})].contains(&found)
-        }))
-    }
-}
+use crate::{CallResult, Error, code, size};
 
 /// A step whose calls are being made.
 #[derive(Default)]
@@ -142,6 +108,9 @@ impl Run<'_> {
         for &user in &self.graph.users[step] {
             self.waiting[user] -= 1;
             self.ready.extend((self.waiting[user] == 0).then_some(user));
+            if self.frame.skill.reaches_sensitive_fields() {
+                self.data().foresee(self.frame, &self.graph.steps[user], 0);
+            }
         }
     }
 
@@ -329,6 +298,13 @@ impl Execute for Graph {
             room: limits.memory_bytes,
         };
         run.steps().await;
+        *frame.skipped.lock() = self
+            .steps
+            .iter()
+            .zip(&run.skipped)
+            .filter(|(_, is_skipped)| **is_skipped)
+            .map(|(step, _)| step.id.clone())
+            .collect();
         let result = match run.output() {
             Ok(output) => Ok(output),
             Err(error) => Err(Box::pin(run.fates.roll_back(frame, error, journal)).await),

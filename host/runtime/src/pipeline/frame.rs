@@ -34,6 +34,8 @@ pub(crate) struct Frame {
     pub(crate) ledger: OnceLock<Arc<Ledger>>,
     /// The writes that it and the calls under it have finished, in order.
     pub(crate) writes: Mutex<Vec<Undo>>,
+    /// For a graph, the steps that did not run because of a `when`.
+    pub(crate) skipped: Mutex<Vec<String>>,
     pub(crate) deadline: Instant,
     /// The lock that it holds.
     pub(super) lock: OnceLock<String>,
@@ -69,7 +71,7 @@ impl Frame {
             // A job is cancelled by a token of its own, which must not cancel the caller's.
             request.cancel = Some(request.cancel.map(|cancel| cancel.child_token()).unwrap_or_default());
         }
-        let (writes, lock, checkpoint, child_error) = Default::default();
+        let (writes, skipped, lock, checkpoint, child_error) = Default::default();
         Self {
             host,
             catalog,
@@ -82,6 +84,7 @@ impl Frame {
             path,
             ledger,
             writes,
+            skipped,
             deadline,
             lock,
             checkpoint,
@@ -164,6 +167,9 @@ impl Frame {
             skill: Some(self.skill.clone()),
             step: self.path.clone().filter(|path| !path.is_empty()),
             job_id,
+            details: Some(std::mem::take(&mut *self.skipped.lock()))
+                .filter(|steps| !steps.is_empty())
+                .map(|steps| serde_json::json!({"skipped": steps})),
             ..Entry::default()
         }
     }

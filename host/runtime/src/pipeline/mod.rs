@@ -32,7 +32,7 @@ use crate::{
 };
 
 /// Deep enough for any sensible composition; each level holds a cell.
-const MAX_NESTING: usize = 8;
+pub(crate) const MAX_NESTING: usize = 8;
 
 const MAX_REFUSED_BYTES: u64 = 1 << 20;
 
@@ -117,8 +117,12 @@ pub(crate) async fn enter(host: &Host, mut request: Request, cause: Cause) -> Ca
             });
             let error = if let Cause::Job(_) = cause { jobs::explain_change(error, &name) } else { error };
             skill.iter().for_each(|skill| tracer.learn(skill, Some(&input), None, true));
-            // An input that may be past every limit is not worth keeping.
-            let input = size::fits(&input, MAX_REFUSED_BYTES).then(|| input.into());
+            // Without its skill's schemas, nothing says which parts of an input to mask.
+            let is_kept = skill.as_ref().is_some_and(|skill| {
+                skill.has_schemas()
+                    && (skill.definition.graph().is_none() || !skill.reaches_sensitive_fields())
+            });
+            let input = (is_kept && size::fits(&input, MAX_REFUSED_BYTES)).then(|| input.into());
             let result = CallResult {
                 version,
                 ..CallResult::new(name, request.trace_id.unwrap_or_default(), Err(error))
@@ -142,6 +146,7 @@ pub(crate) async fn enter(host: &Host, mut request: Request, cause: Cause) -> Ca
             Err(error) => return frame.conclude(input, frame.result(Err(error))),
         };
     }
+    crate::graph::foresee(&frame, &frame.skill, &input, 0);
     if frame.request.rehearse && (!frame.skill.writes().is_empty() || frame.skill.approval() == Approval::Ask)
     {
         return frame.conclude(input, frame.result(Ok(serde_json::json!({"rehearsed": true}))));
@@ -182,7 +187,7 @@ pub(crate) async fn perform(frame: &Arc<Frame>, input: Arc<Value>) -> CallResult
     )
 }
 
-async fn produce(frame: &Arc<Frame>, input: &Value, tally: &mut Tally) -> Result<Value, Error> {
+async fn produce(frame: &Arc<Frame>, input: &Arc<Value>, tally: &mut Tally) -> Result<Value, Error> {
     let cache_key = cache::key(frame, input);
     if let Some(output) = cache_key.as_ref().and_then(|key| frame.host.0.cache.get(key)) {
         return Ok(output);
@@ -191,7 +196,7 @@ async fn produce(frame: &Arc<Frame>, input: &Value, tally: &mut Tally) -> Result
     if !frame.skill.writes().is_empty() && frame.part.is_none() {
         tally.was_announced = true;
         Box::pin(async {
-            frame.tracer.announce(frame.entry()).await?;
+            frame.tracer.announce(Entry { input: Some(input.clone()), ..frame.entry() }).await?;
             frame.begin_step().await
         })
         .await?;
@@ -205,6 +210,7 @@ async fn produce(frame: &Arc<Frame>, input: &Value, tally: &mut Tally) -> Result
     let output = match executed {
         Ok(output) => {
             frame.note_write(input, &output);
+            frame.tracer.learn(&frame.skill, None, Some(&output), false);
             output
         }
         Err(error) => {

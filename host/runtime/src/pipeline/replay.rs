@@ -14,12 +14,9 @@ use crate::{Catalog, Error, ImplementationType, Request, Span, Tracer, code};
 const MAX_COPIED_BYTES: u64 = 256 << 20;
 
 /// A call's part in a replay.
-#[derive(Default)]
 pub(crate) struct Part {
     /// None if the trace has no such call.
     recorded: Option<Arc<Span>>,
-    /// Holds what stands in for the folders that it may write to.
-    scratch: std::sync::OnceLock<Option<tempfile::TempDir>>,
 }
 
 /// Finds the call's part, and pins its request to the version and the plan that it had.
@@ -45,7 +42,7 @@ pub(super) fn cast(
             None => {}
         }
     }
-    Some(Part { recorded, ..Part::default() }.into())
+    Some(Part { recorded }.into())
 }
 
 /// Whether a cell or the tape stands between the skill and the world.
@@ -82,17 +79,21 @@ impl Frame {
     }
 
     /// Swaps each folder that the call could write to for a scratch one, with copies of the files that it used.
+    /// Later calls read that one too.
     pub(super) fn without_effects(&self, part: &Part, mut grants: Grants) -> Grants {
         let used = part.recorded.iter().flat_map(|span| &span.payload.tape).flat_map(|tape| &tape.files);
-        for Mount { name, granted, .. } in grants.mounts.iter_mut().filter(|mount| mount.read_only.is_none())
-        {
+        let scratch = self
+            .tracer
+            .script()
+            .and_then(|script| script.scratch.get_or_init(|| tempfile::tempdir().ok()).as_ref());
+        let is_swapped = |mount: &&mut Mount| {
+            mount.read_only.is_none()
+                || scratch.is_some_and(|scratch| scratch.path().join(&mount.name).exists())
+        };
+        for Mount { name, granted, .. } in grants.mounts.iter_mut().filter(is_swapped) {
             let Ok(real) = granted.clone() else { continue };
             let swap = || {
-                let scratch = part
-                    .scratch
-                    .get_or_init(|| tempfile::tempdir().ok())
-                    .as_ref()
-                    .ok_or(std::io::ErrorKind::NotFound)?;
+                let scratch = scratch.ok_or(std::io::ErrorKind::NotFound)?;
                 let folder = scratch.path().join(&*name);
                 std::fs::create_dir_all(&folder)?;
                 let paths = used.clone().filter_map(|(path, stamp)| {
@@ -101,7 +102,9 @@ impl Frame {
                 for (path, stamp) in paths {
                     // What the call itself made is left out. A file that is gone by now is reported as changed.
                     let path = if stamp.is_empty() { path.parent().unwrap_or(path) } else { path };
-                    let _ = real.copy_into(path, &folder, MAX_COPIED_BYTES);
+                    if !folder.join(path).exists() {
+                        let _ = real.copy_into(path, &folder, MAX_COPIED_BYTES);
+                    }
                 }
                 GrantedDir::open_ambient(&folder, &[])
             };

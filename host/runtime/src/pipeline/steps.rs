@@ -103,14 +103,13 @@ impl Frame {
                 .find_map(|frame| frame.path_of(&format!("{}#{:08x}", skill.name(), fastrand::u32(..))))
         };
         let path = self.path.clone().or_else(nearest).unwrap_or_default();
-        let has_done_nothing =
-            skill.definition.graph().is_some() && writes.is_empty() && !skill.writes_itself();
+        let has_done_nothing = skill.definition.graph().is_some() && writes.is_empty();
         if let Some(undo) =
             skill.manifest().side_effects.compensate_on_failure.as_ref().filter(|_| !has_done_nothing)
         {
             let call = Some((undo.clone(), json!({"input": input, "output": output})));
             *writes = vec![Undo { path, call, ..Undo::default() }];
-        } else if skill.writes_itself() {
+        } else if skill.writes_itself() && skill.definition.graph().is_none() {
             writes.push(Undo { path, ..Undo::default() });
         }
     }

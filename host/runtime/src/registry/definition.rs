@@ -68,6 +68,7 @@ pub(crate) struct Definition {
     pub(crate) replaced_at: OnceLock<jiff::Timestamp>,
     /// `{"input": …, "output": …}` as the component has them, once that is known.
     own_schemas: OnceLock<Value>,
+    has_sensitive_fields: OnceLock<bool>,
     loaded: OnceCell<Result<Arc<Loaded>, Problem>>,
 }
 
@@ -160,6 +161,7 @@ impl Definition {
             body,
             is_anonymous: false,
             replaced_at: OnceLock::new(),
+            has_sensitive_fields: OnceLock::new(),
             own_schemas,
             loaded: OnceCell::new(),
         }))
@@ -184,6 +186,7 @@ impl Definition {
             body,
             is_anonymous,
             replaced_at: OnceLock::new(),
+            has_sensitive_fields: OnceLock::new(),
             own_schemas,
             loaded: OnceCell::new(),
         })
@@ -236,6 +239,23 @@ impl Definition {
     /// What the component says of its `input` or `output`.
     pub(crate) fn own_schema(&self, side: &str) -> Option<&Value> {
         self.own_schemas.get()?.get(side).filter(|schema| !schema.is_null())
+    }
+
+    /// The schema of its `input` or `output`: the manifest's, or else the component's.
+    pub(crate) fn schema(&self, side: &str) -> Option<&Value> {
+        let written = if side == "input" { &self.checked.input } else { &self.checked.output };
+        written.as_ref().map(|schema| schema.json()).or_else(|| self.own_schema(side))
+    }
+
+    /// Whether one of its schemas may mark something as `sensitive`.
+    pub(crate) fn has_sensitive_fields(&self) -> bool {
+        let look = || {
+            ["input", "output"]
+                .into_iter()
+                .filter_map(|side| self.schema(side))
+                .any(|schema| schema.to_string().contains("\"sensitive\":true"))
+        };
+        if self.has_schemas() { *self.has_sensitive_fields.get_or_init(look) } else { look() }
     }
 
     pub(crate) fn loaded(&self) -> Option<&Result<Arc<Loaded>, Problem>> {

@@ -28,7 +28,6 @@ pub struct Skill {
     approval: Approval,
     grants: OnceLock<Arc<Grants>>,
     digest: OnceLock<Digest>,
-    has_sensitive_fields: OnceLock<bool>,
 }
 
 impl Definition {
@@ -69,7 +68,7 @@ impl Skill {
             None if !effects.writes.is_empty() => Approval::Ask,
             _ => Approval::Allow,
         };
-        let (plan, planner, is_checked, grants, digest, has_sensitive_fields) = Default::default();
+        let (plan, planner, is_checked, grants, digest) = Default::default();
         Self {
             definition,
             policy,
@@ -83,7 +82,6 @@ impl Skill {
             approval,
             grants,
             digest,
-            has_sensitive_fields,
         }
     }
 
@@ -204,19 +202,15 @@ impl Skill {
     }
 
     pub(crate) fn whole_input_schema(&self) -> Option<&Value> {
-        let written = self.definition.checked.input.as_ref().map(|schema| schema.json());
-        written.or_else(|| self.definition.own_schema("input"))
+        self.definition.schema("input")
     }
 
-    /// Whether one of its schemas may mark something as `sensitive`.
     pub(crate) fn has_sensitive_fields(&self) -> bool {
-        let look = || {
-            [self.whole_input_schema(), self.output_schema()]
-                .iter()
-                .flatten()
-                .any(|schema| schema.to_string().contains("\"sensitive\":true"))
-        };
-        if self.has_schemas() { *self.has_sensitive_fields.get_or_init(look) } else { look() }
+        self.definition.has_sensitive_fields()
+    }
+
+    pub(crate) fn reaches_sensitive_fields(&self) -> bool {
+        self.effects.reach.iter().any(|skill| skill.has_sensitive_fields())
     }
 
     /// An input as a model may see it.
@@ -238,8 +232,7 @@ impl Skill {
 
     /// The schema of its output, if it has one.
     pub fn output_schema(&self) -> Option<&Value> {
-        let written = self.definition.checked.output.as_ref().map(|schema| schema.json());
-        written.or_else(|| self.definition.own_schema("output"))
+        self.definition.schema("output")
     }
 
     /// Its folder, if it is in the Agent Skills format.

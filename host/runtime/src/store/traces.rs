@@ -227,7 +227,7 @@ impl Host {
         Ok(rows.first().and_then(|row| row["label"].as_str()).map(Into::into))
     }
 
-    /// The last `minutes` in sixty buckets: of the outermost calls, or of all calls of one skill. Durations are within 10%.
+    /// The last `minutes` in sixty buckets: of the outermost calls and runs, or of all calls of one skill. Durations are within 10%.
     pub async fn stats(&self, minutes: u32, skill: Option<&str>) -> Result<Vec<Bucket>, Error> {
         let width = i64::from(minutes.max(1)) * 60_000 / BUCKETS;
         let start = (now_ms() / width + 1 - BUCKETS) * width;

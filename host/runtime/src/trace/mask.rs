@@ -13,6 +13,10 @@ pub(super) const MASK: &str = "***";
 /// A shorter text would be found inside harmless ones, so it is masked only where it stands alone.
 const MIN_SEARCHED_BYTES: usize = 4;
 
+/// No longer text is stored.
+const MAX_SEARCHED_BYTES: usize = 256 << 10;
+const PIECE_CHARACTERS: usize = 24;
+
 fn is_marked(shape: &Shape) -> bool {
     shape.all("sensitive").any(|mark| mark == true)
 }
@@ -25,6 +29,23 @@ impl Known {
     fn add(&mut self, value: &Value) {
         match value {
             Value::String(text) if !text.is_empty() => {
+                // Logs are kept line by line, and messages are cut short.
+                let start = &text[..text.floor_char_boundary(MAX_SEARCHED_BYTES)];
+                self.0.extend(
+                    start
+                        .lines()
+                        .map(str::trim)
+                        .filter(|line| line.len() >= MIN_SEARCHED_BYTES)
+                        .map(Into::into),
+                );
+                if text.len() > 3 * PIECE_CHARACTERS {
+                    self.0.extend(
+                        Vec::from_iter(start.chars()).chunks_exact(PIECE_CHARACTERS).map(String::from_iter),
+                    );
+                }
+                if start.len() < text.len() {
+                    return;
+                }
                 // As it stands in a model's raw arguments, and in a URL.
                 let quoted = value.to_string();
                 let encoded =
@@ -103,6 +124,10 @@ impl<'a> Mask<'a> {
             searcher: (!known.0.is_empty()).then(|| builder.build(searched).ok()).flatten(),
             secrets,
         })
+    }
+
+    pub(super) fn has_values(&self) -> bool {
+        !self.known.0.is_empty()
     }
 
     /// Returns whether anything was masked.

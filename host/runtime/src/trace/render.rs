@@ -59,6 +59,8 @@ fn conceal(span: &mut Span, mask: &Mask) {
         .for_each(|text| _ = mask.text(text));
     let Some(tape) = tape else { return };
     for exchange in &mut tape.http {
+        // A short value could be guessed from the hash of a body that has it.
+        exchange.sent.take_if(|_| mask.has_values());
         let headers = exchange.headers.iter_mut().map(|(_, value)| value);
         [&mut exchange.request, &mut exchange.body]
             .into_iter()
@@ -90,6 +92,16 @@ fn render(Draft { head, duration_us, entry }: Draft, origin: &Origin, mask: Opti
         span.hosts = std::mem::take(&mut tape.hosts).into_iter().collect();
         span.folders = tape.files.keys().filter_map(|path| path.split('/').nth(1)).map(Into::into).collect();
         span.folders.dedup();
+        if !tape.http.is_empty() {
+            let line = |exchange: &skillcell_sandbox::Exchange| {
+                let request = exchange.request.split('?').next().unwrap_or_default();
+                format!(
+                    "{request} → {}",
+                    exchange.status.map_or_else(|| exchange.body.clone(), |status| status.to_string())
+                )
+            };
+            span.details.get_or_insert_default()["requests"] = tape.http.iter().take(20).map(line).collect();
+        }
     }
     let plan = skill.as_ref().and_then(|skill| skill.plan.clone());
     span.payload = Payload { input: input.map(Arc::unwrap_or_clone), plan, tape, ..Payload::default() };
@@ -105,9 +117,15 @@ fn render(Draft { head, duration_us, entry }: Draft, origin: &Origin, mask: Opti
         }
         (span.job_id, span.denied, span.payload.output, span.payload.logs) =
             (span.job_id.or(result.job_id), result.denied, result.output, result.logs);
-        if let Some(error) = result.error {
+        if let Some(mut error) = result.error {
+            // The reasons quote values, and a message leaves with every export.
             if !error.fields.is_empty() {
-                span.details.get_or_insert_default()["fields"] = json!(error.fields);
+                let places =
+                    error.fields.iter().map(|fault| if fault.field.is_empty() { "/" } else { &fault.field });
+                error.message = format!("not valid at {}", Vec::from_iter(places).join(", "));
+                if origin.policy.config.traces.payloads {
+                    span.details.get_or_insert_default()["fields"] = json!(error.fields);
+                }
             }
             (span.error_code, span.error_message, span.error_hint) =
                 (Some(error.code.into()), Some(error.message), error.hint);

@@ -28,6 +28,8 @@ struct Progress {
 
 pub(crate) struct Script {
     pub(crate) is_latest: bool,
+    /// Holds what stands in for the folders that are written to.
+    pub(crate) scratch: std::sync::OnceLock<Option<tempfile::TempDir>>,
     recorded: Vec<Arc<Span>>,
     progress: Mutex<Progress>,
 }
@@ -89,24 +91,36 @@ pub struct Replayed {
 #[derive(Clone)]
 pub struct Replay(pub(crate) Arc<Script>);
 
-fn ending(span: Option<&Span>, is_whole: bool) -> Value {
+/// A model's call whose arguments could not be read. It never reaches the pipeline.
+fn is_malformed(span: &Span) -> bool {
+    span.kind == SpanKind::Call && span.skill_version.is_none() && span.payload.input == Some(Value::Null)
+}
+
+fn ending(span: Option<&Span>, is_whole: bool, has_hashes: bool) -> Value {
     let Some(span) = span else { return "no such call".into() };
     let [input, output] = match is_whole {
         true => [json!(span.payload.input), json!(span.payload.output)],
         false => [json!(span.input_hash), json!(span.output_hash)],
     };
-    json!({"input": input, "status": span.status, "error_code": span.error_code, "output": output})
+    let sent = span.payload.tape.iter().flat_map(|tape| &tape.http).map(|exchange| json!({"request": exchange.request, "body_hash": exchange.sent.as_ref().filter(|_| has_hashes)}));
+    json!({"input": input, "sent": Value::from_iter(sent), "status": span.status, "error_code": span.error_code, "output": output})
 }
 
-fn compare(before: Option<&Span>, after: Option<&Span>, notes: &mut BTreeSet<String>) -> Compared {
+fn compare(
+    before: Option<&Span>,
+    after: Option<&Span>,
+    made: &BTreeSet<&String>,
+    notes: &mut BTreeSet<String>,
+) -> Compared {
     let (sides, any) = ([before, after], after.or(before).cloned().unwrap_or_default());
     let (name, mut note) = (any.skill_name.as_deref().unwrap_or("the run"), |note| _ = notes.insert(note));
     if before.is_some_and(|span| span.payload.is_masked) {
         note(format!("{name}: a masked value is missing, so `***` was used in its place"));
     }
     if let [Some(then), Some(now)] = sides.map(|span| span?.payload.tape.as_ref()) {
-        let changed =
-            then.files.iter().filter(|(path, stamp)| now.files.get(*path).is_some_and(|now| now != *stamp));
+        let changed = then.files.iter().filter(|(path, stamp)| {
+            now.files.get(*path).is_some_and(|now| now != *stamp) && !made.contains(path)
+        });
         changed.for_each(|(path, _)| note(format!("{path} has changed since the call")));
         if then.is_cut {
             note(format!("{name}: it used more replies, clock readings or files than a trace keeps"));
@@ -122,7 +136,13 @@ fn compare(before: Option<&Span>, after: Option<&Span>, notes: &mut BTreeSet<Str
         ..span.clone()
     });
     let (before, is_whole) = (before.as_ref(), sides.iter().flatten().all(is_kept));
-    let changes = diff(&ending(before, is_whole), &ending(after, is_whole), &[]);
+    let has_hashes = sides
+        .iter()
+        .flatten()
+        .flat_map(|span| &span.payload.tape)
+        .flat_map(|tape| &tape.http)
+        .all(|exchange| exchange.sent.is_some());
+    let changes = diff(&ending(before, is_whole, has_hashes), &ending(after, is_whole, has_hashes), &[]);
     Compared {
         skill: any.skill_name,
         step: any.step,
@@ -137,7 +157,10 @@ impl Replay {
         let (recorded, mut progress) = (Vec::from_iter(spans.into_iter().map(Arc::new)), Progress::default());
         // Of a job that was resumed, the last run of each step is the one that counts.
         let (mut steps, is_step) = (BTreeSet::new(), |span: &Span| span.job_id.is_some());
-        let calls = recorded.iter().rev().filter(|span| span.kind == SpanKind::Call && !span.is_open());
+        let calls = recorded
+            .iter()
+            .rev()
+            .filter(|span| span.kind == SpanKind::Call && !span.is_open() && !is_malformed(span));
         let calls: Vec<_> =
             calls.filter(|span| !is_step(span) || steps.insert((&span.job_id, &span.step))).collect();
         for span in calls.into_iter().rev() {
@@ -147,7 +170,12 @@ impl Replay {
                 .or_default()
                 .push(span.clone());
         }
-        Self(Arc::new(Script { is_latest, progress: progress.into(), recorded: recorded.clone() }))
+        Self(Arc::new(Script {
+            is_latest,
+            scratch: Default::default(),
+            progress: progress.into(),
+            recorded: recorded.clone(),
+        }))
     }
 
     /// The trace's spans.
@@ -161,12 +189,21 @@ impl Replay {
             let reason = "the trace does not have the input: it was over 256 KiB, the call never ran, or the config has `traces: {payloads: false}`";
             Error::new(code::NOT_FOUND, reason)
         };
+        // A job that was refused has its input in the span of when it was made.
+        let earlier = self.recorded().find(|earlier| {
+            span.input_hash.is_none()
+                && span.job_id.is_some()
+                && earlier.job_id == span.job_id
+                && earlier.step.is_none()
+        });
+        let span = earlier.unwrap_or(span);
         let is_anonymous =
             span.payload.plan.is_some() && span.skill_name.as_deref() == Some(crate::registry::PLAN);
         Ok(Request {
             plan: span.payload.plan.clone().filter(|_| is_anonymous),
             context: span.context_tags.as_ref().and_then(Value::as_object).cloned().map(Arc::new),
             replay: Some(self.clone()),
+            trace_id: Some(span.trace_id.clone()),
             ..Request::new(
                 span.skill_name.clone().filter(|_| !is_anonymous).unwrap_or_default(),
                 span.payload.input.clone().ok_or_else(missing)?,
@@ -203,9 +240,19 @@ impl Replay {
         let before = |span: &Span| {
             if span.kind == SpanKind::Run { last_run } else { matched.get(&span.span_id).map(|span| &**span) }
         };
-        let made = produced.iter().filter(|span| span.kind != SpanKind::Model);
-        let mut calls: Vec<_> = made.map(|span| compare(before(span), Some(span), &mut notes)).collect();
-        calls.extend(unused.values().flatten().map(|span| compare(Some(span), None, &mut notes)));
+        // A file that the trace itself made is made anew, and so is never as it was.
+        let files = self.recorded().flat_map(|span| &span.payload.tape).flat_map(|tape| &tape.files);
+        let missing = BTreeSet::from_iter(files.filter(|(_, stamp)| stamp.is_empty()).map(|(path, _)| path));
+        let still_missing = produced
+            .iter()
+            .flat_map(|span| &span.payload.tape)
+            .flat_map(|tape| &tape.files)
+            .filter(|(_, stamp)| stamp.is_empty());
+        let own = &missing & &BTreeSet::from_iter(still_missing.map(|(path, _)| path));
+        let made = produced.iter().filter(|span| span.kind != SpanKind::Model && !is_malformed(span));
+        let mut calls: Vec<_> =
+            made.map(|span| compare(before(span), Some(span), &own, &mut notes)).collect();
+        calls.extend(unused.values().flatten().map(|span| compare(Some(span), None, &own, &mut notes)));
         Ok(Replayed {
             is_same: calls.iter().all(|call| call.changes.is_empty()),
             calls,

@@ -226,7 +226,7 @@ impl Tracer {
         self.record(Entry {
             input: Some(input.into()),
             result: Some(result),
-            details: Some(details),
+            details: Some(details).filter(|details| !details.is_null()),
             ..Entry::default()
         });
     }

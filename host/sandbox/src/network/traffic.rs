@@ -128,8 +128,9 @@ impl Traffic {
     ) -> Result<Response<ResponseBody>, HttpError> {
         let (Cleared { method, url, .. }, network) = (&cleared, &self.grant.network);
         let request = format!("{method} {}", &url[url::Position::BeforePath..url::Position::AfterQuery]);
+        let sent = format!("{:.16}", crate::Digest::of(&body).to_string());
         let (number, played) = self.journal.with_tapes(|tape, played| {
-            (tape.start_exchange(url.authority(), &request), played.map(|played| played.play(&request)))
+            (tape.start_exchange(url.authority(), &request, sent), played.map(|played| played.play(&request)))
         });
         let response =
             match played.or_else(|| network.stand_in.as_ref().map(|stand_in| stand_in(method, url))) {
