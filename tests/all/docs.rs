@@ -26,7 +26,8 @@ fn examples(kind: &str) -> Vec<(String, String)> {
 async fn its_manifests_load() {
     for (page, manifest) in examples("skill.yaml") {
         let site = Site::new();
-        let host = site.probe("example", "").write("skills/example/skill.yaml", manifest).host().await;
+        let builder = site.probe("example", "").write("skills/example/skill.yaml", manifest).builder();
+        let host = skillcell_agent::with_model_skills(builder, None).build().await.unwrap();
         assert_eq!(host.catalog().problems().find(|problem| problem.file.is_some()), None, "{page}");
     }
 }

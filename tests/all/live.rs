@@ -125,3 +125,28 @@ async fn a_missing_folder_delays_no_revocation_and_a_removed_token_loses_its_job
         .is(403);
     assert!(!site.path("workspace/a").exists());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn mixed_calls_during_reloads_each_get_their_own_result_and_leave_nothing() {
+    let site = Site::new();
+    let host = soak::host(&site).await;
+    soak::calls(&site, &host, 0..3000).await;
+    until(async || host.running_calls() == 0 && site.tmp_entries().is_empty()).await;
+}
+
+#[test]
+fn many_cells_run_at_once_under_a_limit_on_the_address_space() {
+    let site = Site::new();
+    site.probe("probe", "").workflow(
+        "flow",
+        &["{id: a, skill: probe, for_each: '{{ input }}', input: {op: sleep, ms: 200}}"],
+        "",
+    );
+    let call = site.command(&["call", "flow", &json!(vec![0; 16]).to_string(), "--skills", "skills"]);
+    let mut limited = std::process::Command::new("sh");
+    limited
+        .args(["-c", "ulimit -v 8000000; exec \"$@\"", "sh"])
+        .arg(call.get_program())
+        .args(call.get_args());
+    Ran::of(limited.current_dir(site.path("")).env("SKILLCELL_HOME", site.path("home"))).exits(0);
+}

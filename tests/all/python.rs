@@ -108,3 +108,20 @@ async fn an_agent_skills_folder_is_read_on_demand_and_its_scripts_run_in_a_cell(
     let without_python = call(&site.host().await, "word-tools", json!({"script": "scripts/count.py"})).await;
     has(&without_python.fails(code::LOAD_FAILED).message, "skillcell build run_python");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_instance_that_was_made_ahead_is_as_fresh_as_any_and_has_its_calls_grants() {
+    let site = Site::new();
+    let host = with_python(&site).grant_dir("workspace", site.path("workspace")).build().await.unwrap();
+    let code = "import builtins, os\nprint(hasattr(builtins, 'seen'), os.listdir('/tmp'), open('/workspace/a').read())\nbuiltins.seen = open('/tmp/a', 'w')";
+    let mut memories = std::collections::BTreeSet::new();
+    for turn in 0..12 {
+        site.write("workspace/a", turn.to_string());
+        let result = call(&host, "run_python", json!({"code": code})).await;
+        assert_eq!(result.ok()["stdout"], format!("False [] {turn}\n"));
+        assert!(site.tmp_entries().is_empty());
+        memories.insert(result.usage.peak_memory_kb);
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+    }
+    assert_eq!(memories.len(), 1);
+}

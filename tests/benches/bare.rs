@@ -14,6 +14,13 @@ impl WasiView for State {
     }
 }
 
+/// Python's SDK imports HTTP, but no benchmark uses it.
+impl wasmtime_wasi_http::WasiHttpView for State {
+    fn http(&mut self) -> wasmtime_wasi_http::WasiHttpCtxView<'_> {
+        unreachable!("a bare call makes no request")
+    }
+}
+
 #[derive(Debug, ComponentType, Lift)]
 #[component(record)]
 #[allow(dead_code, reason = "only its type has to match")]
@@ -28,13 +35,26 @@ pub struct Bare(InstancePre<State>, ComponentExportIndex);
 impl Bare {
     pub fn new(wasm: &[u8]) -> wasmtime::Result<Self> {
         let mut pool = PoolingAllocationConfig::new();
-        pool.pagemap_scan(Enabled::Auto).linear_memory_keep_resident(8 << 20).table_keep_resident(8 << 20);
+        pool.table_elements(100_000)
+            .max_core_instance_size(16 << 20)
+            .max_component_instance_size(32 << 20)
+            .pagemap_scan(Enabled::Auto)
+            .linear_memory_keep_resident(8 << 20)
+            .table_keep_resident(8 << 20);
         let engine = Engine::new(
-            Config::new().consume_fuel(true).concurrency_support(false).allocation_strategy(pool),
+            Config::new()
+                .consume_fuel(true)
+                .concurrency_support(false)
+                .memory_guaranteed_dense_image_size(256 << 20)
+                .allocation_strategy(pool),
         )?;
         let (component, mut linker) = (Component::from_binary(&engine, wasm)?, Linker::new(&engine));
-        linker.instance("skillcell:skill/host@0.1.0")?.func_new("log", |_, _, _, _| Ok(()))?;
+        let mut host = linker.instance("skillcell:skill/host@0.1.0")?;
+        ["log", "progress", "call", "checkpoint", "restore"]
+            .into_iter()
+            .try_for_each(|name| host.func_new(name, |_, _, _, _| Ok(())))?;
         wasmtime_wasi::p2::add_to_linker_sync(&mut linker)?;
+        wasmtime_wasi_http::p2::add_only_http_to_linker_sync(&mut linker)?;
         Ok(Self(
             linker.instantiate_pre(&component)?,
             component.get_export_index(None, "run").expect("it is a skill"),

@@ -5,10 +5,9 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 
-use crate::library::text_of;
 use crate::support::daemon::{CALLER, Daemon, Mcp};
 use crate::support::*;
-use crate::timing::{Times, median};
+use crate::timing::Times;
 
 const REVISION: &str = "2025-06-18";
 
@@ -24,8 +23,8 @@ fn wrk(site: &Site, url: &str, script: &str) -> f64 {
     report.lines().find_map(|line| line.strip_prefix("Requests/sec:")?.trim().parse().ok()).unwrap()
 }
 
-fn resident_mb(process: &Running) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", process.0.id())).unwrap();
+pub fn resident_mb(process: u32) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
     status
         .lines()
         .find_map(|line| line.strip_prefix("VmRSS:")?.trim().trim_end_matches(" kB").parse::<f64>().ok())
@@ -49,17 +48,6 @@ pub async fn run(components: Option<&std::path::Path>) {
     site.bare("word_count", "word_count")
         .probe("probe", "constraints: {timeout_ms: 600000, quota: {fuel: 1000000000000000, cpu_ms: 600000}}");
     let daemon = warmed(Daemon::start(&site)).await;
-    let mut mcp = Mcp::start(&mut site.command(&["mcp"]), REVISION, json!({}));
-    println!("\n| Word count, one round trip, median | REST | MCP over stdio |\n|---|---|---|");
-    for (label, bytes) in [("100 B", 100), ("100 KB", 100_000), ("10 MB", 10_000_000)] {
-        let input = json!({"text": text_of(bytes)});
-        let rest = median(async || drop(daemon.call("word_count", input.clone()).await.is(200))).await;
-        let stdio =
-            median(async || assert_eq!(mcp.call("word_count", input.clone())["isError"], false)).await;
-        println!("| {label} | {rest:.0} µs | {stdio:.0} µs |");
-    }
-    drop(mcp);
-
     let post = format!(
         r#"wrk.method = "POST"; wrk.body = '{{"input": {{"text": "a b c"}}}}'; wrk.headers.Authorization = "Bearer {CALLER}""#
     );
@@ -111,7 +99,7 @@ async fn under_load(daemon: &Daemon) {
     let sleepers = join_all((0..1000).map(|_| daemon.call("probe", json!({"op": "sleep", "ms": 3000}))));
     let held = async {
         until(async || daemon.metric("skillcell_running_calls").await == Some(1000.0)).await;
-        resident_mb(&daemon.process)
+        resident_mb(daemon.process.0.id())
     };
     let (answers, megabytes) = tokio::join!(sleepers, held);
     println!(
@@ -148,7 +136,7 @@ async fn large_catalogue() {
     }
     let daemon = Daemon::start(&site);
     tokio::time::sleep(Duration::from_secs(3)).await;
-    println!("The idle daemon then holds {:.0} MB.", resident_mb(&daemon.process));
+    println!("The idle daemon then holds {:.0} MB.", resident_mb(daemon.process.0.id()));
     site.bare("added", "word_count");
     let written = Instant::now();
     until(async || daemon.call("added", json!({"text": "a"})).await.status == 200).await;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::bare::Bare;
 use crate::support::*;
-use crate::timing::{Times, median};
+use crate::timing::Times;
 
 const ROUNDS: u32 = 10;
 const ROUND: Duration = Duration::from_millis(100);
@@ -19,14 +19,8 @@ pub fn text_of(bytes: usize) -> String {
 }
 
 pub async fn run(extism: Option<&str>) {
-    let (site, web) = (Site::new(), web::Web::start().await);
-    site.bare("word_count", "word_count")
-        .write("workspace/a", "text")
-        .config(format!("network: {{allow: ['{}']}}", web.host));
-    let host = site
-        .probe("probe", format!("permissions: {{dirs: {{workspace: read}}, network: ['{}']}}", web.url))
-        .host()
-        .await;
+    let site = Site::new();
+    let host = site.bare("word_count", "word_count").host().await;
     let bare = Bare::new(&std::fs::read(guest("word_count")).unwrap()).unwrap();
 
     println!("\n| Word count, median | Bare Wasmtime | `Host::call` | Ratio |\n|---|---|---|---|");
@@ -60,20 +54,6 @@ pub async fn run(extism: Option<&str>) {
         println!(
             "\nExtism with a fresh plugin, 100 B: {theirs:.1} µs. `Host::call` has {:.1} times its rate.",
             theirs / ours
-        );
-    }
-
-    println!("\n| One call that | Median |\n|---|---|");
-    for (label, input) in [
-        ("only computes", json!({"op": "echo"})),
-        ("prints and logs", json!({"op": "log"})),
-        ("writes a small file in `/tmp`", json!({"op": "write", "path": "/tmp/a", "text": "text"})),
-        ("reads a small granted file", json!({"op": "read", "path": "/workspace/a"})),
-        ("makes a loopback request", json!({"op": "fetch", "url": format!("{}/missing", web.url)})),
-    ] {
-        println!(
-            "| {label} | {:.1} µs |",
-            median(async || drop(host.call("probe", input.clone()).await.unwrap())).await
         );
     }
 }

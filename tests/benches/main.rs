@@ -5,9 +5,11 @@
 mod bare;
 mod daemon;
 mod library;
+mod matrix;
 mod peers;
 mod process;
 mod selection;
+mod soak;
 mod timing;
 mod traces;
 mod workflows;
@@ -18,9 +20,13 @@ mod support;
 
 use clap::Parser;
 
+/// The one that the binary has.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 struct Options {
-    /// library, process, daemon, peers, selection, workflows, traces; all if left out
+    /// library, process, daemon, peers, selection, workflows, traces, matrix, soak; all if left out
     sections: Vec<String>,
     /// A command that prints Extism's median time for a call with a fresh plugin, in µs
     #[arg(long)]
@@ -55,6 +61,15 @@ async fn main() {
     }
     if wanted("traces") {
         traces::run().await;
+    }
+    if wanted("matrix") {
+        matrix::run().await;
+    }
+    if wanted("soak") {
+        soak::run();
+    }
+    if options.sections == ["one-soak"] {
+        soak::one().await;
     }
     if wanted("process") {
         process::run().await;

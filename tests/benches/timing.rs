@@ -38,3 +38,12 @@ pub async fn median(mut work: impl AsyncFnMut()) -> f64 {
     times.add(Duration::from_secs(1), work).await;
     times.median()
 }
+
+/// A time in µs, to three digits or so.
+pub fn shown(micros: f64) -> String {
+    match micros {
+        ..1e3 => format!("{micros:.0} µs"),
+        ..1e5 => format!("{:.1} ms", micros / 1e3),
+        _ => format!("{:.0} ms", micros / 1e3),
+    }
+}

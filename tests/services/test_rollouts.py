@@ -277,6 +277,33 @@ def test_a_rejected_version_stays_out_of_a_major_pin(site: Site) -> None:
     assert output(site.call("greet@1")) == OLD
 
 
+def test_a_writing_canary_pauses_when_it_refuses_what_the_baseline_takes(site: Site) -> None:
+    writes = {"side_effects": ["write"], "approval": "allow"}
+    write_skill(site.skills / "old", OLD, **answering("same") | writes)
+    stricter = {"input_schema": {"type": "object", "required": ["name"]}}
+    write_skill(site.skills / "new", NEW, **stricter | writes)
+    with site.serve("--yes") as daemon:
+        start(daemon, canary=100)
+        error(daemon.call("greet", "not an object"), "SKILL_INVALID_INPUT")
+        assert status(daemon)["state"] == "running"
+        error(daemon.call("greet"), "SKILL_INVALID_INPUT")
+        assert status(daemon)["reason"] == f"it refuses input that {OLD} takes"
+        soon_serves(daemon, OLD)
+
+
+def test_a_later_rollout_remembers_when_a_major_version_was_replaced(site: Site) -> None:
+    for version in ("1.0.0", "2.0.0", "2.1.0"):
+        write_skill(site.skills / version, version, **answering("same"))
+    with site.serve() as daemon:
+        succeeds(site, "rollout", "promote", "greet@1.0.0")
+        assert status(daemon)["replaced_at_ms"] == {}
+        succeeds(site, "rollout", "promote", "greet@2.0.0")
+        replaced = status(daemon)["replaced_at_ms"]
+        succeeds(site, "rollout", "start", "greet@2.1.0", "--canary", "10")
+        assert status(daemon)["replaced_at_ms"] == replaced
+        assert list(replaced) == ["1"]
+
+
 def test_a_callers_bad_input_does_not_pause_a_canary(daemon: Daemon) -> None:
     start(daemon, canary=10)
     versions(daemon)

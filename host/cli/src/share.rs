@@ -89,8 +89,11 @@ pub async fn add(flags: &Flags, source: Option<&str>, hold: bool) -> Result<Exit
             }
         }
         let catalog = host.catalog();
-        if let (true, None, Ok(serving)) =
-            (hold, catalog.rollout(&name), catalog.resolve(&name, &Caller::default()))
+        let is_held = |serving: &skillcell::Skill| {
+            catalog.rollout(&name).is_some_and(|rollout| rollout.serving() == Some(serving.version()))
+        };
+        if let Some(serving) =
+            catalog.resolve(&name, &Caller::default()).ok().filter(|serving| hold && !is_held(serving))
         {
             host.promote(&format!("{name}@{}", serving.version())).await?;
         }

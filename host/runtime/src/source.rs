@@ -162,7 +162,11 @@ impl Source {
         // A line with a URL's password in it is not shown.
         let excerpt = line
             .and_then(|line| self.text.lines().nth(line as usize - 1))
-            .filter(|text| !text.contains("postgres"))
+            .filter(|text| {
+                !text
+                    .split_once("://")
+                    .is_some_and(|(_, rest)| rest.contains('@') || rest.contains("password"))
+            })
             .map(|text| clip(text.into(), 200));
         Problem { line, excerpt, ..Problem::in_file(&self.path, message) }
     }

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use wasmtime::Store;
-use wasmtime::component::{ResourceTable, Val};
+use wasmtime::component::{Instance, ResourceTable, Val};
 use wasmtime_wasi::p2::pipe::MemoryInputPipe;
 use wasmtime_wasi::{I32Exit, WasiCtx};
 use wasmtime_wasi_http::WasiHttpCtx;
@@ -21,9 +22,13 @@ use crate::limits::{MAX_GUEST_HANDLES, MAX_HOST_HANDLES, MAX_HTTP_HEAD_BYTES, MA
 use crate::memory::MemoryCap;
 use crate::network::Outbound;
 use crate::prepared::Convention;
+use crate::spares::Spare;
 use crate::state::State;
 use crate::stdio::Sink;
 use crate::{Entry, Failure, Fault, Journal, Limits, LogLevel, Mount, NetworkGrant, Services};
+
+/// After so many slow instantiations in a row, a component gets spare instances.
+const SLOW_STARTS: u8 = 3;
 
 /// What a cell can reach. The default is nothing but its own `/tmp`.
 #[derive(Default)]
@@ -102,24 +107,52 @@ impl Cell {
         outcome.unwrap_or_else(|fault| Outcome { result: Err(fault), usage: Usage::default() })
     }
 
-    async fn live(mut self, entry: Arc<Entry>, mut arguments: Arguments) -> Outcome {
+    /// For a command, `stdin` is its input, and its stdout is returned.
+    pub(crate) fn wasi(
+        &self,
+        entry: &Entry,
+        stdin: Option<&mut String>,
+    ) -> (WasiCtx, Option<Arc<Mutex<Vec<u8>>>>) {
         let mut wasi = WasiCtx::builder();
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).max_random_size(MAX_RANDOM_BYTES);
         crate::tape::attach(&mut wasi, &self.journal);
         wasi.stderr(Sink::Log(self.journal.clone(), LogLevel::Stderr));
         let mut stdout = None;
-        if let (Convention::Command { name }, Arguments::Json(json)) = (&entry.convention, &mut arguments) {
+        if let (Convention::Command { name }, Some(json)) = (&entry.convention, stdin) {
             let bytes = stdout.insert(Arc::<Mutex<Vec<u8>>>::default()).clone();
             wasi.arg(name).stdin(MemoryInputPipe::new(std::mem::take(json)));
             wasi.stdout(Sink::Result { bytes, limit: self.limits.output_bytes });
         } else {
             wasi.stdout(Sink::Log(self.journal.clone(), LogLevel::Stdout));
         }
-        let cpu = Arc::<CpuTime>::default();
-        let mut store = self.store(&entry, wasi.build(), cpu.clone());
+        (wasi.build(), stdout)
+    }
 
+    async fn live(mut self, entry: Arc<Entry>, mut arguments: Arguments) -> Outcome {
+        let (wasi, stdout) =
+            self.wasi(&entry, if let Arguments::Json(json) = &mut arguments { Some(json) } else { None });
+        let is_slow = entry.slow_starts.load(Relaxed) >= SLOW_STARTS
+            && entry.takes_spares.load(Relaxed)
+            && self.grants.config.is_empty();
+        let spares = is_slow.then(|| entry.prepared.spares.upgrade()).flatten();
+        let (running, spare) = spares.as_ref().map(|spares| spares.start(&entry, &self.limits)).unzip();
+        let cpu = Arc::<CpuTime>::default();
+        let state = self.state(&entry, wasi, cpu.clone());
+        let (mut store, made) = match spare.flatten() {
+            Some(Spare { mut store, instance, fuel, cpu: spent, .. }) => {
+                *store.data_mut() = State {
+                    memory: MemoryCap::new(self.limits.memory_bytes).having(store.data().memory.peak()),
+                    ..state
+                };
+                cpu.add(spent);
+                (store, Some((instance, fuel)))
+            }
+            None => (store(&entry, state), None),
+        };
+        // One copy out of the guest is bounded by the guest's own size. No import keeps a large one.
+        store.set_hostcall_fuel(self.limits.memory_bytes.try_into().unwrap_or(usize::MAX));
         let returned = {
-            let guest = pin!(invoke(&mut store, &entry, arguments, self.limits.fuel));
+            let guest = pin!(invoke(&mut store, &entry, made, arguments, self.limits.fuel));
             cpu::metered(guest, &cpu, self.limits.cpu, self.deadline, self.cancel.as_ref()).await
         };
         let usage = Usage {
@@ -127,17 +160,21 @@ impl Cell {
             cpu: cpu.get(),
             peak_memory_bytes: store.data().memory.peak(),
         };
-        drop(store);
+        drop(running);
+        match &spares {
+            Some(spares) => spares.replace(&entry, store),
+            None => drop(store),
+        }
         let stdout = stdout.map(|bytes| std::mem::take(&mut *bytes.lock()));
         Outcome { result: returned.and_then(|returned| self.conclude(returned, stdout)), usage }
     }
 
-    fn store(&mut self, entry: &Entry, wasi: WasiCtx, cpu: Arc<CpuTime>) -> Store<State> {
+    pub(crate) fn state(&mut self, entry: &Entry, wasi: WasiCtx, cpu: Arc<CpuTime>) -> State {
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_HOST_HANDLES);
         let mut http = WasiHttpCtx::new();
         http.set_field_size_limit(MAX_HTTP_HEAD_BYTES);
-        let state = State {
+        State {
             table,
             wasi,
             http,
@@ -150,14 +187,7 @@ impl Cell {
             journal: self.journal.clone(),
             grants: self.grants.clone(),
             services: self.services.take(),
-        };
-        let mut store = Store::new(entry.prepared.instance.engine(), state);
-        store.limiter(|state| &mut state.memory);
-        store.call_hook_async(YieldInHostCalls);
-        store.set_max_component_handles(MAX_GUEST_HANDLES);
-        // One copy out of the guest is bounded by the guest's own size. No import keeps a large one.
-        store.set_hostcall_fuel(self.limits.memory_bytes.try_into().unwrap_or(usize::MAX));
-        store
+        }
     }
 
     fn conclude(
@@ -201,16 +231,45 @@ impl Cell {
     }
 }
 
-/// Instantiation is in here because start functions are guest code too.
+pub(crate) fn store(entry: &Entry, state: State) -> Store<State> {
+    let mut store = Store::new(entry.prepared.instance.engine(), state);
+    store.limiter(|state| &mut state.memory);
+    store.call_hook_async(YieldInHostCalls);
+    store.set_max_component_handles(MAX_GUEST_HANDLES);
+    store
+}
+
+pub(crate) async fn instantiate(
+    store: &mut Store<State>,
+    entry: &Entry,
+    fuel: u64,
+) -> wasmtime::Result<Instance> {
+    store.set_fuel(fuel)?;
+    store.fuel_async_yield_interval(Some(cpu::YIELD_FUEL))?;
+    let started = store.data().slice_start;
+    let instance = entry.prepared.instance.instantiate_async(store).await?;
+    // Written only when it changes, as every core reads it.
+    let before = entry.slow_starts.load(Relaxed);
+    let after = if started.elapsed() < crate::spares::SLOW { 0 } else { (before + 1).min(SLOW_STARTS) };
+    if after != before {
+        entry.slow_starts.store(after, Relaxed);
+    }
+    Ok(instance)
+}
+
+/// Instantiation is in here because start functions are guest code too. `made` is an instance that was made ahead, with
+/// the fuel that that took.
 async fn invoke(
     store: &mut Store<State>,
     entry: &Entry,
+    made: Option<(Instance, u64)>,
     arguments: Arguments,
     fuel: u64,
 ) -> wasmtime::Result<Returned> {
-    store.set_fuel(fuel)?;
-    store.fuel_async_yield_interval(Some(cpu::YIELD_FUEL))?;
-    let instance = entry.prepared.instance.instantiate_async(&mut *store).await?;
+    let instance = match made {
+        Some((instance, spent)) => store.set_fuel(fuel - spent).map(|()| instance)?,
+        None => instantiate(store, entry, fuel).await?,
+    };
     let func =
         instance.get_func(&mut *store, entry.index).ok_or_else(|| wasmtime::format_err!("not a function"))?;
     Ok(match (&entry.convention, arguments) {

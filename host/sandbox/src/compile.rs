@@ -91,7 +91,9 @@ pub fn serve_compile_request() -> Result<(), LoadError> {
 
 fn precompile(wasm: &[u8]) -> Result<Vec<u8>, LoadError> {
     let engine = wasmtime::Engine::new(&crate::engine::config()).map_err(LoadError::invalid)?;
-    engine.precompile_component(&componentize(wasm)?).map_err(LoadError::invalid)
+    let component = componentize(wasm)?;
+    let lazy = crate::lazy_table::rewrite(&component);
+    engine.precompile_component(lazy.as_deref().unwrap_or(&component)).map_err(LoadError::invalid)
 }
 
 /// Wraps a WASI preview 1 module as a component. A component is returned as it is.

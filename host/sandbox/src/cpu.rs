@@ -132,6 +132,10 @@ static BACKGROUND: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
     builder.thread_name("skillcell-cell").enable_all().build()
 });
 
+pub(crate) fn background() -> Result<&'static Runtime, Fault> {
+    BACKGROUND.as_ref().map_err(|error| Fault::Internal(error.to_string()))
+}
+
 /// Runs a short cell on the caller's thread, and moves a long one to threads kept for those.
 /// Dropping the future ends the cell in both places. A panic in the host ends only this call.
 pub(crate) async fn schedule<T: Send + 'static>(
@@ -154,6 +158,5 @@ pub(crate) async fn schedule<T: Send + 'static>(
     if let Some(outcome) = finished.await {
         return outcome;
     }
-    let background = BACKGROUND.as_ref().map_err(|error| Fault::Internal(error.to_string()))?;
-    AbortOnDropHandle::new(background.spawn(cell)).await.map_err(|_| panicked())
+    AbortOnDropHandle::new(background()?.spawn(cell)).await.map_err(|_| panicked())
 }

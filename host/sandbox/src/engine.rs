@@ -47,6 +47,14 @@ pub struct Engine {
     artifacts: Option<Artifacts>,
     compiler: Compiler,
     tmp: Arc<TmpRoot>,
+    spares: Option<Arc<crate::spares::Spares>>,
+}
+
+/// Whether a limit on the address space leaves no room for the usual 4 GiB of it for each cell.
+fn is_cramped() -> bool {
+    rustix::process::getrlimit(rustix::process::Resource::As)
+        .current
+        .is_some_and(|limit| limit >> 33 < MAX_CELLS.into())
 }
 
 /// The settings that decide what code is accepted and how it is compiled.
@@ -68,11 +76,16 @@ pub(crate) fn config() -> Config {
         .generate_address_map(false)
         .native_unwind_info(false)
         .memory_guaranteed_dense_image_size(DENSE_IMAGE_BYTES);
+    if is_cramped() {
+        // Each access is then checked, and a memory that outgrows its room moves.
+        config.memory_reservation(0).memory_reservation_for_growth(16 << 20).memory_guard_size(64 << 10);
+    }
     config
 }
 
 fn pool() -> PoolingAllocationConfig {
-    let scans = PoolingAllocationConfig::is_pagemap_scan_available();
+    let scans = PoolingAllocationConfig::is_pagemap_scan_available()
+        && std::env::var_os("SKILLCELL_PAGEMAP_SCAN").is_none_or(|value| value != "off");
     let keep_resident = if scans { KEEP_RESIDENT } else { KEEP_RESIDENT_UNSCANNED };
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(MAX_CELLS)
@@ -89,20 +102,20 @@ fn pool() -> PoolingAllocationConfig {
         .max_core_instance_size(16 << 20)
         .max_component_instance_size(32 << 20)
         .max_unused_warm_slots(WARM_SLOTS)
-        .pagemap_scan(Enabled::Auto)
+        .pagemap_scan(if scans { Enabled::Auto } else { Enabled::No })
         .linear_memory_keep_resident(keep_resident)
         .table_keep_resident(keep_resident);
     pool
 }
 
 fn start(on_demand: bool) -> wasmtime::Result<(wasmtime::Engine, Linker<State>)> {
-    let pooled = (!on_demand).then(|| wasmtime::Engine::new(config().allocation_strategy(pool()))).and_then(
-        |engine| {
+    let pooled = (!on_demand && !is_cramped())
+        .then(|| wasmtime::Engine::new(config().allocation_strategy(pool())))
+        .and_then(|engine| {
             engine
                 .inspect_err(|error| tracing::info!("allocating cells on demand, with no pool: {error:#}"))
                 .ok()
-        },
-    );
+        });
     let engine = pooled.map_or_else(|| wasmtime::Engine::new(&config()), Ok)?;
     let mut linker = Linker::new(&engine);
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
@@ -120,7 +133,14 @@ impl Engine {
             start(options.on_demand).map_err(|error| LoadError::Engine(format!("{error:#}")))?;
         let artifacts = options.cache_dir.map(|dir| Artifacts::new(dir, &engine));
         let tmp = TmpRoot::new(&options.temp_dir.unwrap_or_else(std::env::temp_dir));
-        Ok(Self { engine, linker, artifacts, compiler: options.compiler, tmp: Arc::new(tmp) })
+        Ok(Self {
+            engine,
+            linker,
+            artifacts,
+            compiler: options.compiler,
+            tmp: Arc::new(tmp),
+            spares: (!options.on_demand).then(Arc::default),
+        })
     }
 
     /// The folder that holds every cell's `/tmp`. No grant may reach it.
@@ -158,6 +178,10 @@ impl Engine {
 
     fn prepare(&self, component: &Component) -> Result<Prepared, LoadError> {
         let instance = self.linker.instantiate_pre(component).map_err(LoadError::invalid)?;
-        Ok(Prepared { instance, tmp: self.tmp.clone() })
+        Ok(Prepared {
+            instance,
+            tmp: self.tmp.clone(),
+            spares: self.spares.as_ref().map(Arc::downgrade).unwrap_or_default(),
+        })
     }
 }

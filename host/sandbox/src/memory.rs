@@ -15,6 +15,11 @@ impl MemoryCap {
         Self { limit, used: 0 }
     }
 
+    /// Counts what an instance that was made ahead already holds.
+    pub(crate) fn having(self, used: u64) -> Self {
+        Self { used, ..self }
+    }
+
     /// WebAssembly memory never shrinks, so what is in use is also the peak.
     pub(crate) fn peak(&self) -> u64 {
         self.used

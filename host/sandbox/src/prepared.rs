@@ -1,10 +1,12 @@
 //! Once per skill: a compiled, linked component and the export to call.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU8};
+use std::sync::{Arc, Weak};
 
 use wasmtime::component::{ComponentExportIndex, InstancePre};
 
 use crate::files::TmpRoot;
+use crate::spares::Spares;
 use crate::state::State;
 use crate::{Function, LoadError, Signature};
 
@@ -13,6 +15,8 @@ use crate::{Function, LoadError, Signature};
 pub struct Prepared {
     pub(crate) instance: InstancePre<State>,
     pub(crate) tmp: Arc<TmpRoot>,
+    /// Gone for an engine that makes only a few calls.
+    pub(crate) spares: Weak<Spares>,
 }
 
 /// One callable export of a [`Prepared`] component.
@@ -20,6 +24,10 @@ pub struct Entry {
     pub(crate) prepared: Prepared,
     pub(crate) index: ComponentExportIndex,
     pub(crate) convention: Convention,
+    /// How many of its instances in a row have been slow to make.
+    pub(crate) slow_starts: AtomicU8,
+    /// Whether one can be made ahead of its call.
+    pub(crate) takes_spares: AtomicBool,
 }
 
 /// How JSON gets into an export and out again.
@@ -42,7 +50,8 @@ impl Prepared {
         let index = component.get_export_index(parent.as_ref(), name);
         let index =
             index.ok_or_else(|| LoadError::Invalid(format!("the component does not export `{name}`")))?;
-        Ok(Arc::new(Entry { prepared: self.clone(), index, convention }))
+        let takes_spares = matches!(convention, Convention::Skill | Convention::Typed(_)).into();
+        Ok(Arc::new(Entry { prepared: self.clone(), index, convention, slow_starts: 0.into(), takes_spares }))
     }
 
     /// The `run` export of a Skillcell component.

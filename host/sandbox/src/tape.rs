@@ -67,6 +67,10 @@ fn is_unread(clocks: &[VecDeque<u64>; 2]) -> bool {
 }
 
 impl Tape {
+    pub(crate) fn is_blank(&self) -> bool {
+        self.seed.is_none() && is_unread(&self.clocks) && self.http.is_empty()
+    }
+
     pub(crate) fn wants_file(&mut self, path: &str) -> bool {
         let is_new = !self.files.contains_key(path);
         self.is_cut |= is_new && self.files.len() >= MAX_NAMES;

@@ -2,6 +2,7 @@
 
 pub mod daemon;
 pub mod model;
+pub mod soak;
 pub mod web;
 
 use std::fs;

@@ -217,3 +217,41 @@ fn append(field: &mut Value, piece: &str) {
         _ => *field = piece.into(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// JSON of any shape, made of the words that the protocols look for.
+    fn event() -> impl Strategy<Value = Value> {
+        const KEYS: &str = "choices|delta|message|tool_calls|function|arguments|name|id|index|finish_reason|usage|type|content_block|\
+partial_json|text|stop_reason|response|output|item|content|candidates|parts|functionCall|finishReason";
+        const WORDS: &str = "content_block_start|content_block_delta|tool_use|text|response.completed|function_call|message|STOP|\\[DONE\\]|\\{|";
+        prop_oneof![WORDS.prop_map(Value::from), (0..2).prop_map(Value::from), Just(Value::Null)]
+            .prop_recursive(6, 60, 6, |inner| {
+                prop_oneof![
+                    prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
+                    prop::collection::btree_map(KEYS, inner, 0..8).prop_map(|fields| json!(fields))
+                ]
+            })
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn any_stream_gives_an_error_or_a_reply_that_can_be_sent_back(mut events in prop::collection::vec(event(), 0..6), output in event()) {
+            events.push(json!({"type": "response.completed", "response": {"output": output}, "delta": {"stop_reason": "end_turn"},
+                "choices": [{"finish_reason": "stop", "delta": output}], "candidates": [{"finishReason": "STOP", "content": {"parts": output}}]}));
+            for protocol in [&chat::Chat as &dyn Protocol, &responses::Responses, &anthropic::Anthropic, &gemini::Gemini] {
+                events.iter().for_each(|event| drop(protocol.text(event)));
+                let Ok(reply) = protocol.assemble(events.clone(), &|position| format!("id{position}")) else { continue };
+                let results = reply.calls.iter().map(|call| ToolResult { id: call.id.clone(), name: call.name.clone(), content: json!({}) });
+                let history = [Message::Model(reply.clone()), Message::Results(results.collect())];
+                let prompt = Prompt { system: "", history: &history, tools: &[] };
+                prop_assert!(protocol.request("model", prompt, None).is_object());
+            }
+        }
+    }
+}

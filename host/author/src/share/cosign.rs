@@ -62,7 +62,7 @@ pub(super) async fn verify(repository: &Repository, digest: &str, key_file: &Pat
     let mut places = vec![repository.tagged(format!("{tag}.sig")), repository.tagged(tag)];
     let referrers = repository.client.pull_referrers(&by_digest(digest), None).await;
     places.extend(referrers.iter().flat_map(|index| &index.manifests).map(|entry| by_digest(&entry.digest)));
-    let mut seen = 0;
+    let (mut seen, mut trouble) = (0, None);
     for _ in 0..MAX_SIGNATURES {
         let Some(place) = places.pop() else { break };
         let layers = match repository.manifest(&place).await {
@@ -81,7 +81,11 @@ pub(super) async fn verify(repository: &Repository, digest: &str, key_file: &Pat
             .take(MAX_SIGNATURES)
         {
             seen += 1;
-            let blob = repository.blob(layer, MAX_SIGNATURE_BYTES).await.unwrap_or_default();
+            let blob = repository
+                .blob(layer, MAX_SIGNATURE_BYTES)
+                .await
+                .map_err(|error| trouble = Some(error))
+                .unwrap_or_default();
             if keys.iter().any(|key| vouches(key, layer, &blob, digest) == Some(true)) {
                 return Ok(());
             }
@@ -92,5 +96,6 @@ pub(super) async fn verify(repository: &Repository, digest: &str, key_file: &Pat
     } else {
         format!("has no signature that matches {}", key_file.display())
     };
-    Err(refusal(format_args!("{} {fault}", repository.reference)))
+    let trouble = trouble.map(|error| format!("; one could not be fetched: {error}")).unwrap_or_default();
+    Err(refusal(format_args!("{} {fault}{trouble}", repository.reference)))
 }

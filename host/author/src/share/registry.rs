@@ -40,7 +40,11 @@ pub(super) struct Repository {
 
 fn login(registry: &str) -> Result<RegistryAuth> {
     // Docker keeps its own hub's login under an old address.
-    let server = if registry.ends_with("docker.io") { "https://index.docker.io/v1/" } else { registry };
+    let server = if ["docker.io", "index.docker.io", "registry-1.docker.io"].contains(&registry) {
+        "https://index.docker.io/v1/"
+    } else {
+        registry
+    };
     match docker_credential::get_credential(server) {
         Ok(DockerCredential::UsernamePassword(user, password)) => Ok(RegistryAuth::Basic(user, password)),
         Ok(DockerCredential::IdentityToken(token)) => {
@@ -50,8 +54,19 @@ fn login(registry: &str) -> Result<RegistryAuth> {
         Err(CredentialRetrievalError::CredentialDecodingError) => {
             Err(refusal(format_args!("Docker's login for {registry} can't be read")))
         }
+        Err(CredentialRetrievalError::HelperCommunicationError) => {
+            Err(refusal(format_args!("Docker's credential helper for {registry} can't be run")))
+        }
         Err(_) => Ok(RegistryAuth::Anonymous),
     }
+}
+
+/// Without a host, a reference would mean Docker's hub, and is far more likely a slip.
+fn has_host(reference: &str) -> bool {
+    reference
+        .trim_start_matches("oci://")
+        .split_once('/')
+        .is_some_and(|(host, _)| host.contains(['.', ':']) || host == "localhost")
 }
 
 fn role_of(layer: &OciDescriptor) -> Option<Role> {
@@ -144,10 +159,11 @@ impl Repository {
 
 impl Registries<'_> {
     fn open(&self, text: &str) -> Result<Repository> {
-        let reference = text.trim_start_matches("oci://").parse::<Reference>().ok();
+        let reference =
+            text.trim_start_matches("oci://").parse::<Reference>().ok().filter(|_| has_host(text));
         let reference = reference.ok_or_else(|| {
             AuthorError::Usage(format!(
-                "`{text}` is no file, and no reference such as registry.example.com/team/skill:1.0.0"
+                "`{text}` is not a reference such as registry.example.com/team/skill:1.0.0"
             ))
         })?;
         let (registry, network) = (reference.resolve_registry(), &self.0.network);
@@ -217,12 +233,7 @@ impl Registries<'_> {
     /// Fetches a skill from a path or a registry. With a public key in the config, it has to be signed.
     pub async fn fetch(&self, source: &str) -> Result<Package> {
         let (path, key) = (skillcell::expand_tilde(source.as_ref()), self.0.registry.public_key.as_deref());
-        // Such a name would be looked for on Docker's hub, and is far more likely a slip.
-        let is_path = path.exists()
-            || source.starts_with(['.', '/', '~'])
-            || !source
-                .split_once('/')
-                .is_some_and(|(host, _)| host.contains(['.', ':']) || host == "localhost");
+        let is_path = path.exists() || source.starts_with(['.', '/', '~']) || !has_host(source);
         if is_path && key.is_some() {
             return Err(refusal(format_args!(
                 "{source} has no signature, as it is not in a registry, and the config has `registry.public_key`"

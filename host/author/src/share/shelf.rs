@@ -23,6 +23,12 @@ pub struct Installed {
     pub digest: String,
     /// What it was given consent for.
     pub permissions: BTreeSet<String>,
+    /// Whether it is a component with no manifest, and so with no version of its own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_plain: bool,
+    /// When a higher major version was installed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaced_at: Option<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -80,15 +86,16 @@ impl Shelf {
     }
 
     /// A skill's folder, or a plain component's file.
-    fn places(&self, entry: &Installed) -> [PathBuf; 2] {
-        [
-            self.folder.join(format!("{}@{}", entry.name, entry.version)),
-            self.folder.join(format!("{}.wasm", entry.name)),
-        ]
+    fn place(&self, entry: &Installed) -> PathBuf {
+        self.folder.join(if entry.is_plain {
+            format!("{}.wasm", entry.name)
+        } else {
+            format!("{}@{}", entry.name, entry.version)
+        })
     }
 
     fn is_present(&self, entry: &Installed) -> bool {
-        self.places(entry).iter().any(|place| place.exists())
+        self.place(entry).exists()
     }
 
     /// What the lock file lists, and the folder lacks.
@@ -113,14 +120,14 @@ impl Shelf {
                 .map_err(at(&file))?;
         }
         let host = builder.without_references().skills_dir(staged.path()).for_few_calls().build().await?;
-        let own = host.catalog();
+        let (own, caller) = (host.catalog(), skillcell::Caller::default());
         for skill in own.all_versions().filter(|skill| skill.imports().is_some()) {
             // A failure is among the problems.
             let _ = host.load(skill).await;
         }
         let in_package =
             |problem: &Problem| Problem { file: Some(package.source.clone().into()), ..problem.clone() };
-        let first = own.all_versions().next().filter(|_| own.problems().next().is_none());
+        let first = own.skills_for(&caller).next();
         let first = first.ok_or_else(|| {
             own.problems()
                 .next()
@@ -143,11 +150,15 @@ impl Shelf {
             source: package.source.clone(),
             digest: package.digest.clone(),
             permissions: permissions.collect(),
+            is_plain,
+            replaced_at: None,
         };
 
         let namesakes = || self.lock.skills.iter().filter(|known| known.name == entry.name);
         let same = namesakes().find(|known| known.version == entry.version);
-        if let Some(known) = same.filter(|known| known.digest != entry.digest) {
+        if let Some(known) = same.filter(|known| {
+            known.digest != entry.digest && !(is_plain && known.is_plain && known.source == entry.source)
+        }) {
             let (name, version) = (&known.name, &known.version);
             return Err(refusal(format_args!(
                 "{name}@{version} is pinned to {}, and this has another digest; `skillcell remove {name}@{version}` makes way",
@@ -158,7 +169,7 @@ impl Shelf {
         // Against each version alone: two that each had one half of something were not given the whole.
         let new_asks =
             accepted.iter().map(|known| &entry.permissions - &known.permissions).min_by_key(BTreeSet::len);
-        let is_installed = same.is_some_and(|known| self.is_present(known));
+        let is_installed = same.is_some_and(|known| known.digest == entry.digest && self.is_present(known));
         let asks = entry.permissions.clone();
         Ok(Offer {
             staged,
@@ -171,38 +182,50 @@ impl Shelf {
     }
 
     /// One rename puts it in service. The lock file comes first, so that nothing is served which it does not list.
-    pub fn install(&mut self, Offer { staged, entry, .. }: Offer) -> Result<Installed> {
-        let ([folder, file], before) = (self.places(&entry), self.lock.skills.clone());
-        self.lock.skills.retain(|known| (&known.name, &known.version) != (&entry.name, &entry.version));
+    pub fn install(&mut self, Offer { staged, mut entry, .. }: Offer) -> Result<Installed> {
+        let (place, before) = (self.place(&entry), self.lock.skills.clone());
+        let known = self
+            .lock
+            .skills
+            .extract_if(.., |known| (&known.name, &known.version) == (&entry.name, &entry.version))
+            .last();
+        entry.replaced_at = known.and_then(|known| known.replaced_at);
         self.lock.skills.push(entry.clone());
         self.lock.skills.sort_by(|a, b| (&a.name, &a.version).cmp(&(&b.name, &b.version)));
         self.save()?;
-        let is_plain = !staged.path().join("skill.yaml").exists();
-        let moved = if is_plain {
-            fs::rename(staged.path().join(file.file_name().unwrap_or_default()), &file)
+        let from = if entry.is_plain {
+            staged.path().join(place.file_name().unwrap_or_default())
         } else {
-            fs::rename(staged.path(), &folder)
+            staged.path().into()
         };
-        if let Err(error) = moved {
+        if let Err(error) = fs::rename(from, &place) {
             self.lock.skills = before;
-            return self.save().and(Err(at(&folder)(error)));
+            return self.save().and(Err(at(&place)(error)));
         }
         self.mark_replaced(&entry.name).map(|()| entry)
     }
 
     /// Gives each version that has a higher major above it the time at which that came.
-    fn mark_replaced(&self, name: &str) -> Result<()> {
-        let versions =
-            || self.lock.skills.iter().filter(|entry| entry.name == name && self.places(entry)[0].exists());
-        for entry in versions() {
-            let mark = self.places(entry)[0].join(REPLACED_FILE);
-            match (versions().any(|other| other.major() > entry.major()), mark.exists()) {
-                (true, false) => publish(&mark, jiff::Timestamp::now().to_string().as_bytes())?,
-                (false, true) => fs::remove_file(&mark).map_err(at(&mark))?,
+    fn mark_replaced(&mut self, name: &str) -> Result<()> {
+        let highest = self.lock.skills.iter().filter(|entry| entry.name == name).map(Installed::major).max();
+        for entry in self.lock.skills.iter_mut().filter(|entry| entry.name == name && !entry.is_plain) {
+            let since = entry.replaced_at.take().unwrap_or_else(|| jiff::Timestamp::now().to_string());
+            entry.replaced_at = (Some(entry.major()) < highest).then_some(since);
+        }
+        for entry in self
+            .lock
+            .skills
+            .iter()
+            .filter(|entry| entry.name == name && !entry.is_plain && self.is_present(entry))
+        {
+            let mark = self.place(entry).join(REPLACED_FILE);
+            match (&entry.replaced_at, mark.exists()) {
+                (Some(time), false) => publish(&mark, time.as_bytes())?,
+                (None, true) => fs::remove_file(&mark).map_err(at(&mark))?,
                 _ => {}
             }
         }
-        Ok(())
+        self.save()
     }
 
     /// Removes `NAME`, with all its versions, or `NAME@VERSION`.
@@ -228,10 +251,9 @@ impl Shelf {
         };
         let bin =
             tempfile::Builder::new().prefix(".removed").tempdir_in(&self.folder).map_err(at(&self.folder))?;
-        for place in removed.iter().flat_map(|entry| self.places(entry)).filter(|place| place.exists()) {
+        for place in removed.iter().map(|entry| self.place(entry)).filter(|place| place.exists()) {
             fs::rename(&place, bin.path().join(place.file_name().unwrap_or_default())).map_err(at(&place))?;
         }
-        self.save()?;
         self.mark_replaced(&first.name).map(|()| removed)
     }
 }

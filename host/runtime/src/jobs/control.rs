@@ -7,11 +7,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::error::clip;
 use crate::pipeline::{self, Cause, Resumed};
-use crate::store::{POLL, Row, Store};
+use crate::store::{APPROVAL_MS, POLL, Row, Store, now_ms};
 use crate::{CallResult, Error, Host, Job, JobState, Request, code};
 
 /// A job that has killed its host this often is not tried again.
 const MAX_RUNS: i64 = 3;
+const UPDATE_MS: i64 = 300_000;
 
 impl Host {
     pub(super) async fn row(&self, id: &str) -> Result<Row, Error> {
@@ -127,17 +128,37 @@ impl Host {
         Ok(self.wait_for_job(id, POLL * 10).await?.result)
     }
 
+    /// During a rolling update, only some replicas have a job's skills. They get a few minutes to take it.
+    async fn is_for_others(&self, store: &Store, id: &str) -> Result<bool, Error> {
+        let (job, catalog) = (self.row(id).await?, self.catalog());
+        let is_here = |(name, version): &(String, String)| {
+            catalog
+                .versions(name)
+                .iter()
+                .chain(catalog.hidden())
+                .any(|skill| skill.name() == name && skill.version() == version)
+        };
+        let lacks_some = !job.call().and_then(|call| call.pins).iter().flatten().all(is_here);
+        Ok(lacks_some
+            && now_ms() < job.expires_at - APPROVAL_MS + UPDATE_MS
+            && store.has_other_worker().await?)
+    }
+
     /// Starts a queued job here, unless another process takes it first.
     pub(super) fn start(&self, store: &Arc<Store>, id: &str) {
         let (host, store, id) = (self.clone(), store.clone(), id.to_owned());
+        let Some(hold) = store.hold(&id) else { return };
         // The claim is made inside the task, so that no job is claimed and then dropped.
         self.0.tasks.spawn(async move {
+            if host.is_for_others(&store, &id).await.unwrap_or(true) {
+                return;
+            }
             let claimed = store.claim(&id).await.inspect_err(|error| tracing::warn!("{error}"));
             let Ok(Some(job)) = claimed else { return };
             let Ok(ledger) =
                 store.ledger(&job).await.map(Arc::new).inspect_err(|error| tracing::warn!("{error}"))
             else {
-                return store.give_back(&job.id);
+                return;
             };
             let cancel = CancellationToken::new();
             if job.cancelled == 1 {
@@ -166,7 +187,7 @@ impl Host {
                 };
                 CallResult { skill: job.skill.clone(), ..pipeline::call(&host, request, cause).await }
             };
-            super::submit::run(&store, &job, &ledger, cancel.clone(), Box::pin(work)).await;
+            super::submit::run(&store, &job, (&ledger, hold), cancel.clone(), Box::pin(work)).await;
         });
     }
 

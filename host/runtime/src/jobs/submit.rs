@@ -8,7 +8,7 @@ use skillcell_sandbox::Digest;
 use tokio_util::sync::CancellationToken;
 
 use crate::pipeline::{Frame, perform};
-use crate::store::{Ledger, Row, Store, StoredCall, now_ms};
+use crate::store::{APPROVAL_MS, Hold, Ledger, Row, Store, StoredCall, now_ms};
 use crate::{Approval, CallResult, Error, JobState, Request, Skill, code, new_secret_id};
 
 const MAX_KEY_BYTES: usize = 255;
@@ -78,6 +78,7 @@ async fn record(
         let (store, cancel, is_approved, frame) =
             (store.clone(), cancel.clone(), request.approved, frame.clone());
         async move {
+            let hold = store.hold(&job.id).ok_or_else(|| Error::internal("two jobs have one id"))?;
             if let Some(earlier) = store.insert(&job).await? {
                 return Ok(Err((earlier, job.call_hash)));
             } else if job.state == JobState::Waiting {
@@ -93,7 +94,7 @@ async fn record(
             }
             let ledger = frame.ledger.get_or_init(|| store.new_ledger(&job).into());
             let _ = recorded.send(());
-            Ok::<_, Error>(Ok(run(&store, &job, ledger, cancel, work).await))
+            Ok::<_, Error>(Ok(run(&store, &job, (ledger, hold), cancel, work).await))
         }
     });
     // A caller who merely goes away does not cut a write in half.
@@ -207,6 +208,7 @@ fn describe(
         callback: request.callback.clone(),
         callback_tries: 0,
         created_at: now_ms(),
+        expires_at: now_ms() + APPROVAL_MS,
     }
 }
 
@@ -231,7 +233,7 @@ async fn follow(frame: &Frame, store: &Store, earlier: Row, call_hash: &str) -> 
 pub(super) async fn run(
     store: &Arc<Store>,
     job: &Row,
-    ledger: &Ledger,
+    (ledger, hold): (&Ledger, Hold),
     cancel: CancellationToken,
     work: impl Future<Output = CallResult>,
 ) -> CallResult {
@@ -247,6 +249,6 @@ pub(super) async fn run(
     if was_kept_out && result.usage.attempts == 0 && job.idempotency_key.is_some() {
         store.release_key(&job.id).await;
     }
-    store.finish(&job.id, &result).await;
+    store.finish(&job.id, &result, hold).await;
     result
 }

@@ -243,7 +243,7 @@ impl Frame {
     }
 }
 
-fn check_size(skill: &Skill, input: &Value) -> Result<(), Error> {
+pub(crate) fn check_size(skill: &Skill, input: &Value) -> Result<(), Error> {
     let limit = skill.quota.input_bytes();
     size::check(input, limit).map_err(|excess| match excess {
         Excess::Size => Error::new(

@@ -32,9 +32,7 @@ impl Serving<'_> {
         for rollout in self.rollouts.iter() {
             let Some(versions) = claimed.get_mut(&rollout.skill) else { continue };
             versions.sort_by_key(|skill| rollout.rank(&skill.version));
-            hidden.extend(
-                versions.extract_if(.., |skill| rollout.is_hidden() && skill.version == rollout.version),
-            );
+            hidden.extend(versions.extract_if(.., |skill| rollout.hides(&skill.version)));
         }
         claimed.retain(|_, versions| !versions.is_empty());
         self.rank.inspect(|rank| {
@@ -69,7 +67,9 @@ impl Catalog {
     /// The skills that are being tried against searches. They are in no list, and can't be called.
     pub fn shadows(&self) -> impl Iterator<Item = &Arc<Skill>> {
         self.hidden.iter().filter(|skill| {
-            self.rollout(skill.name()).is_some_and(|rollout| rollout.is_running(RolloutMode::Shadow))
+            self.rollout(skill.name()).is_some_and(|rollout| {
+                rollout.is_running(RolloutMode::Shadow) && rollout.version == skill.version()
+            })
         })
     }
 
@@ -92,8 +92,12 @@ impl Catalog {
     pub(super) fn check_retirement(&self, skill: &Skill) -> Result<(), Error> {
         let Some(replaced) = skill.definition.replaced_at.get() else { return Ok(()) };
         let (serving, days) = (&self.versions(skill.name())[0], self.config().registry.keep_replaced_days);
-        let is_over = jiff::Timestamp::now().duration_since(*replaced).as_secs_f64() >= days * 86_400.0;
-        if !is_over || serving.definition.checked.version.major <= skill.definition.checked.version.major {
+        // A version that was held back replaces nothing until it is promoted.
+        let major = skill.definition.checked.version.major;
+        let promoted = self.rollout(skill.name()).and_then(|rollout| rollout.replaced_at_ms.get(&major));
+        let since = replaced.as_millisecond().max(promoted.copied().unwrap_or(0));
+        let is_over = (crate::store::now_ms() - since) as f64 >= days * 86_400_000.0;
+        if !is_over || serving.definition.checked.version.major <= major {
             return Ok(());
         }
         let message = format!(

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::Rollout;
 use crate::pipeline::{self, Cause, Nested};
-use crate::{Approval, CallResult, Catalog, Host, Request, Skill, new_trace_id};
+use crate::{Approval, CallResult, Catalog, Host, Request, Skill, code, new_trace_id};
 
 pub(crate) struct Canary {
     rollout: Rollout,
@@ -45,7 +45,12 @@ impl Canary {
         };
         request.skill = pinned(&self.new);
         if !is_harmless(&self.old) || !is_harmless(&self.new) || Arc::ptr_eq(&self.old, &self.new) {
-            return pipeline::enter(host, request, cause).await;
+            let is_fit = self.old_takes(host, &request).await;
+            let result = pipeline::enter(host, request, cause).await;
+            if is_fit && is_refused(&result) {
+                self.pause(host, format!("it refuses input that {} takes", self.old.version())).await;
+            }
+            return result;
         }
         // The twin is nobody's job, and no step of one.
         let Request { context, caller, cancel, trace_id, parent_span, tracer, .. } = request.clone();
@@ -77,9 +82,10 @@ impl Canary {
         result
     }
 
-    /// A failure on either side is left to the error rate.
+    /// A failure is left to the error rate, unless the new schema refuses what the old version took.
     async fn compare(&self, host: &Host, old: CallResult, new: CallResult) {
-        let (Some(before), Some(after)) = (old.output, new.output) else { return };
+        let refusal = is_refused(&new).then(|| json!(code::INVALID_INPUT));
+        let (Some(before), Some(after)) = (old.output, new.output.or(refusal)) else { return };
         let mut changes = crate::diff::diff(&before, &after, &self.rollout.ignore);
         let is_private = self.old.has_sensitive_fields()
             || self.new.has_sensitive_fields()
@@ -94,10 +100,32 @@ impl Canary {
         host.0.watch.note_comparison(&self.rollout, event);
         if let Some(first) = changes.first() {
             let place = if first.path.is_empty() { String::new() } else { format!(" at {}", first.path) };
-            if let Err(error) = host.pause_rollout(&self.rollout, format!("the output changed{place}")).await
-            {
-                tracing::warn!("{error}");
-            }
+            self.pause(host, format!("the output changed{place}")).await;
         }
     }
+
+    /// Whether the old version's schema takes the input, which can be known without running it.
+    async fn old_takes(&self, host: &Host, request: &Request) -> bool {
+        let Ok(loaded) = self.old.definition.load(&host.0.loader).await else { return false };
+        if pipeline::check_size(&self.old, &request.input).is_err() {
+            return false;
+        }
+        loaded.input.as_ref().is_none_or(|schema| {
+            let (mut input, trace_id) =
+                (request.input.clone(), request.trace_id.as_deref().unwrap_or_default());
+            schema.inject(&mut input, request.context.as_deref(), trace_id).is_ok()
+                && schema.admit(&mut input).is_ok()
+        })
+    }
+
+    async fn pause(&self, host: &Host, reason: String) {
+        let stored = host.store_rollout_figures().await;
+        if let Err(error) = host.pause_rollout(&self.rollout, reason).await.and(stored) {
+            tracing::warn!("{error}");
+        }
+    }
+}
+
+fn is_refused(result: &CallResult) -> bool {
+    result.usage.attempts == 0 && result.error.as_ref().is_some_and(|error| error.code == code::INVALID_INPUT)
 }

@@ -121,6 +121,21 @@ impl Host {
             }
             (rollout.skill, rollout.revision) =
                 (name.into(), last.map(|last| last.revision.clone()).unwrap_or_default());
+            if let Some(last) = last {
+                rollout.rejected.clone_from(&last.rejected);
+                rollout.rejected.extend(
+                    last.is_unproven(&last.version)
+                        .then(|| (last.version.clone(), last.hides(&last.version))),
+                );
+                rollout.rejected.remove(&rollout.version);
+                rollout.replaced_at_ms.clone_from(&last.replaced_at_ms);
+            }
+            let major = |skill: &&std::sync::Arc<crate::Skill>| skill.definition.checked.version.major;
+            let promoted = skills.iter().find(|skill| skill.version() == rollout.version).map(major);
+            let serving = skills.first().map(major).filter(|serving| promoted > Some(*serving));
+            if let (Some(serving), RolloutState::Promoted) = (serving, rollout.state) {
+                rollout.replaced_at_ms.insert(serving, crate::store::now_ms());
+            }
             if store.save_rollout(&rollout, last.map(|last| &*last.id).filter(|id| *id != rollout.id)).await?
             {
                 self.sync_rollouts().await?;
@@ -173,6 +188,15 @@ impl Host {
                 "{} was rolled back; name the version to promote, as in NAME@1.2.0",
                 last.version
             ))),
+            (Some(last), None)
+                if last.state == RolloutState::Promoted
+                    && versions.len() > 1 + usize::from(last.baseline.is_some()) =>
+            {
+                Err(refusal(format_args!(
+                    "{} is promoted already; name another version, as in NAME@1.2.0",
+                    last.version
+                )))
+            }
             (Some(last), _) if version.is_none_or(|version| version == last.version) => {
                 match versions.contains(&&*last.version) {
                     true => Ok(Rollout { state: RolloutState::Promoted, ..last.clone() }),
@@ -207,8 +231,7 @@ impl Host {
 
 /// `version` in place of the one that serves now, or if that is itself, of the one that it took over from.
 fn promotion(last: Option<&Rollout>, versions: &[&str], version: &str) -> Rollout {
-    let is_rejected =
-        |other: &str| last.is_some_and(|last| last.version == other && last.state != RolloutState::Promoted);
+    let is_rejected = |other: &str| last.is_some_and(|last| last.is_unproven(other));
     let is_lower = |other: &str| {
         versions[0] != version || semver::Version::parse(other).ok() < semver::Version::parse(version).ok()
     };
@@ -225,6 +248,8 @@ fn promotion(last: Option<&Rollout>, versions: &[&str], version: &str) -> Rollou
         reason: None,
         ignore: Vec::new(),
         started_at_ms: crate::store::now_ms(),
+        replaced_at_ms: Default::default(),
+        rejected: Default::default(),
         id: new_secret_id(),
         revision: String::new(),
     }

@@ -53,6 +53,10 @@ pub struct Rollout {
     pub ignore: Vec<String>,
     /// When it started, in ms since 1970.
     pub started_at_ms: i64,
+    /// When a promotion took each major version out of service.
+    pub replaced_at_ms: std::collections::BTreeMap<u64, i64>,
+    /// The versions that earlier rollouts rolled back, and whether each is out of every caller's reach.
+    pub rejected: std::collections::BTreeMap<String, bool>,
     /// What its figures are kept under.
     pub id: String,
     #[serde(skip)]
@@ -61,13 +65,20 @@ pub struct Rollout {
 
 impl Rollout {
     /// The version that a call gets unless it pins one or the canary takes it.
-    pub(crate) fn serving(&self) -> Option<&str> {
+    pub fn serving(&self) -> Option<&str> {
         if self.state == RolloutState::Promoted { Some(&self.version) } else { self.baseline.as_deref() }
     }
 
-    /// Whether its version is out of every caller's reach.
-    pub(crate) fn is_hidden(&self) -> bool {
-        self.state != RolloutState::Promoted && (self.mode == RolloutMode::Shadow || self.baseline.is_none())
+    /// Whether `version` is out of every caller's reach.
+    pub(crate) fn hides(&self, version: &str) -> bool {
+        let is_own = self.version == version && self.state != RolloutState::Promoted;
+        is_own && (self.mode == RolloutMode::Shadow || self.baseline.is_none())
+            || self.rejected.get(version) == Some(&true)
+    }
+
+    /// Whether `version` is being tried, or has been and was not promoted.
+    pub(crate) fn is_unproven(&self, version: &str) -> bool {
+        self.version == version && self.state != RolloutState::Promoted || self.rejected.contains_key(version)
     }
 
     pub(crate) fn is_running(&self, mode: RolloutMode) -> bool {
@@ -76,7 +87,7 @@ impl Rollout {
 
     /// Where a version stands in the order in which a name, or a part of a version, is matched.
     pub(crate) fn rank(&self, version: &str) -> u8 {
-        if self.serving() == Some(version) { 0 } else { 1 + u8::from(self.version == version) }
+        if self.serving() == Some(version) { 0 } else { 1 + u8::from(self.is_unproven(version)) }
     }
 
     /// Whether the canary takes the request with this id. Raising the percentage only adds requests.

@@ -82,6 +82,7 @@ impl Host {
         // These say nothing about the version.
         if result.error.as_ref().is_some_and(|error| {
             [code::CANCELLED, code::APPROVAL_DENIED, code::OVERLOADED].contains(&&*error.code)
+                || error.code == code::INVALID_INPUT && result.usage.attempts == 0
         }) {
             return;
         }

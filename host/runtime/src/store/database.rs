@@ -47,6 +47,11 @@ pub(super) trait Database: Send + Sync {
     /// The bytes that the spans take.
     async fn size_of_spans(&self) -> Result<u64, String>;
 
+    /// How long ago its server started, if it has one.
+    async fn uptime_ms(&self) -> Option<i64> {
+        None
+    }
+
     /// Tells other processes that something has changed which they may be waiting for.
     async fn announce(&self) {}
 

@@ -11,7 +11,7 @@ use super::{Store, now_ms};
 use crate::{CallResult, Caller, Context, Error};
 
 const DAY_MS: i64 = 24 * 3600 * 1000;
-const APPROVAL_MS: i64 = DAY_MS;
+pub(crate) const APPROVAL_MS: i64 = DAY_MS;
 /// How long a result, and so its idempotency key, is kept.
 pub(super) const RETENTION_MS: i64 = 7 * DAY_MS;
 /// Nobody reviews more than this, and each holds its input.
@@ -75,6 +75,7 @@ pub(crate) struct Row {
     pub(crate) callback: Option<String>,
     pub(crate) callback_tries: i64,
     pub(crate) created_at: i64,
+    pub(crate) expires_at: i64,
 }
 
 impl Store {
@@ -84,7 +85,7 @@ impl Store {
 
     /// Adds a job that is `waiting`, or `running` here. Returns the earlier job that stands for it,
     /// if there is one: with the same idempotency key, or waiting for the same approval.
-    pub(crate) async fn insert(self: &Arc<Self>, job: &Row) -> Result<Option<Row>, Error> {
+    pub(crate) async fn insert(&self, job: &Row) -> Result<Option<Row>, Error> {
         let insert = "INSERT INTO jobs (id, owner, skill, version, digest, call_hash, call, setup, trace_id, idempotency_key,
                 state, repeatable, runner, runs, callback, created_at, expires_at)
             SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17
@@ -111,20 +112,17 @@ impl Store {
                 job.runs,
                 job.callback,
                 job.created_at,
-                job.created_at + APPROVAL_MS,
+                job.expires_at,
                 MAX_WAITING_PER_CALLER
             ]);
-            match self.execute(insert, params).await {
-                Ok(true) => return Ok(None),
-                Ok(false) => {}
-                Err(error) => {
-                    // It may have been stored although the answer was lost, and nothing would ever run it.
-                    self.insist_later(
-                        "DELETE FROM jobs WHERE id = $1 AND state = 'running' AND runner = $2",
-                        json!([job.id, self.runner]),
-                    );
-                    return Err(error);
+            // With a key, the caller's next try finds the job, so it has to run after all.
+            let inserted = self.execute(insert, params).await;
+            if inserted.inspect_err(|_| {
+                if job.idempotency_key.is_none() {
+                    self.refuse(&job.id)
                 }
+            })? {
+                return Ok(None);
             }
             let earlier = match &job.idempotency_key {
                 Some(key) => self.one(by_key, json!([job.owner, key])).await?,
@@ -166,14 +164,9 @@ impl Store {
     }
 
     /// Takes a queued job for this process.
-    pub(crate) async fn claim(self: &Arc<Self>, id: &str) -> Result<Option<Row>, Error> {
+    pub(crate) async fn claim(&self, id: &str) -> Result<Option<Row>, Error> {
         let sql = "UPDATE jobs SET state = 'running', runner = $2, runs = runs + 1 WHERE id = $1 AND state = 'queued' RETURNING *";
-        let claimed = self.one(sql, json!([id, self.runner])).await;
-        // It may have been taken although the answer was lost.
-        if claimed.is_err() && !self.running.lock().contains_key(id) {
-            self.give_back(id);
-        }
-        claimed
+        self.one(sql, json!([id, self.runner])).await
     }
 
     /// Ends a job that no live process is running, if it still stands as `job` says.
@@ -199,7 +192,7 @@ impl Store {
     /// Stores the result of a job that this process ran. It also replaces an "outcome unknown" that
     /// another process wrote while this one was merely slow.
     /// One that failed keeps its input if it has steps to go on from.
-    pub(crate) async fn finish(self: &Arc<Self>, id: &str, result: &CallResult) {
+    pub(crate) async fn finish(self: &Arc<Self>, id: &str, result: &CallResult, hold: super::Hold) {
         let sql = "UPDATE jobs SET state = 'done', result = $3, expires_at = $5,
               call = CASE WHEN $6 = 0 AND EXISTS (SELECT 1 FROM steps WHERE job_id = $1) THEN call END,
               callback_at = CASE WHEN callback IS NULL THEN NULL ELSE $4 END
@@ -215,6 +208,7 @@ impl Store {
                 now_ms() + RETENTION_MS,
                 i64::from(succeeded)
             ]),
+            Some(hold),
         )
         .await;
         if succeeded {
@@ -232,7 +226,7 @@ impl Store {
     }
 
     pub(crate) async fn release_key(self: &Arc<Self>, id: &str) {
-        self.insist("UPDATE jobs SET idempotency_key = NULL WHERE id = $1", json!([id])).await;
+        self.insist("UPDATE jobs SET idempotency_key = NULL WHERE id = $1", json!([id]), None).await;
     }
 
     /// Jobs that have waited too long, and jobs whose runner has died.
@@ -243,16 +237,8 @@ impl Store {
     }
 
     pub(crate) async fn requeue(&self, job: &Row) -> Result<(), Error> {
-        let sql = "UPDATE jobs SET state = 'queued' WHERE id = $1 AND state = 'running' AND runs = $2";
-        self.execute(sql, json!([job.id, job.runs])).await.map(drop)
-    }
-
-    /// Lets go of a job that this process has claimed and not started.
-    pub(crate) fn give_back(self: &Arc<Self>, id: &str) {
-        self.insist_later(
-            "UPDATE jobs SET state = 'queued' WHERE id = $1 AND state = 'running' AND runner = $2",
-            json!([id, self.runner]),
-        );
+        let sql = "UPDATE jobs SET state = 'queued', expires_at = $3 WHERE id = $1 AND state = 'running' AND runs = $2";
+        self.execute(sql, json!([job.id, job.runs, now_ms() + APPROVAL_MS])).await.map(drop)
     }
 
     pub(super) async fn delete_expired(&self) -> Result<(), Error> {

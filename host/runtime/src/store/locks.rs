@@ -19,23 +19,26 @@ pub(crate) struct SharedLock {
 impl Store {
     /// Waits until the lock is free, or its holder has died.
     pub(crate) async fn lock(self: &Arc<Self>, name: &str) -> Result<SharedLock, Error> {
-        // Made first, so that the lock is released even if this future is dropped mid-statement.
-        let lock = SharedLock { store: Some(self.clone()), holder: new_secret_id() };
+        let mut lock = SharedLock { store: Some(self.clone()), holder: new_secret_id() };
         let sql = "INSERT INTO locks (name, runner, holder) VALUES ($1, $2, $3)
             ON CONFLICT (name) DO UPDATE SET runner = $2, holder = $3
             WHERE locks.holder = $3 OR locks.runner NOT IN (SELECT id FROM runners WHERE alive_until > $4) RETURNING name";
-        while self
-            .persist::<serde_json::Value>(sql, json!([name, self.runner, lock.holder, self.dead_before()]))
-            .await?
-            .is_empty()
-        {
+        loop {
+            let (store, params) = (self.clone(), json!([name, self.runner, lock.holder, self.dead_before()]));
+            // If this future is dropped, the lock is released once the statement has ended, and not before.
+            let attempt =
+                tokio::spawn(async move { (store.persist::<serde_json::Value>(sql, params).await, lock) });
+            let taken;
+            (taken, lock) = attempt.await.map_err(Error::internal)?;
+            if !taken?.is_empty() {
+                return Ok(lock);
+            }
             tokio::time::sleep(RETRY).await;
         }
-        Ok(lock)
     }
 
     async fn unlock(self: &Arc<Self>, holder: &str) {
-        self.insist("DELETE FROM locks WHERE holder = $1", json!([holder])).await;
+        self.insist("DELETE FROM locks WHERE holder = $1", json!([holder]), None).await;
     }
 }
 

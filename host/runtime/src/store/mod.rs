@@ -5,6 +5,7 @@
 //! What a process holds is its own only while its row in `runners` stays fresh.
 
 mod database;
+mod holds;
 mod jobs;
 mod locks;
 #[cfg(feature = "postgres")]
@@ -15,7 +16,7 @@ mod sqlite;
 mod steps;
 mod traces;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -27,8 +28,9 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use database::Location;
 use database::{Database, Schema};
+pub(crate) use holds::Hold;
 pub use jobs::JobState;
-pub(crate) use jobs::{Row, StoredCall};
+pub(crate) use jobs::{APPROVAL_MS, Row, StoredCall};
 pub(crate) use locks::SharedLock;
 pub use runs::{Runs, StoredRun};
 pub(crate) use steps::{Ledger, StepState};
@@ -70,6 +72,10 @@ pub(crate) struct Store {
     pub(crate) followers: tokio::sync::Semaphore,
     /// The jobs that this process is running.
     running: Mutex<HashMap<String, CancellationToken>>,
+    /// Those, and the ones that it is about to take or whose results it is storing.
+    held: Mutex<HashSet<String>>,
+    /// Jobs whose callers were told that they were not stored, although they may have been.
+    refused: Mutex<VecDeque<String>>,
 }
 
 pub(crate) fn now_ms() -> i64 {
@@ -83,15 +89,18 @@ fn failure(reason: impl std::fmt::Display) -> Error {
 impl Store {
     pub(crate) async fn open(location: &Location, setup: String) -> Result<Arc<Self>, Error> {
         let database = location.open(&SCHEMA).await.map_err(failure)?;
+        let doubt_until = database.uptime_ms().await.map_or(0, |uptime| now_ms() - uptime + LEASE_MS);
         let store = Arc::new(Self {
             database,
             patience: location.patience(),
             runner: new_secret_id(),
             setup,
             is_worker: false.into(),
-            health: (now_ms(), 0).into(),
+            health: (now_ms(), doubt_until).into(),
             followers: tokio::sync::Semaphore::new(MAX_FOLLOWERS),
             running: Mutex::default(),
+            held: Mutex::default(),
+            refused: Mutex::default(),
         });
         store.beat().await?;
         store.delete_expired().await?;
@@ -125,13 +134,9 @@ impl Store {
     }
 
     /// For recording what has already happened: if the statement fails, it is tried again until it works.
-    async fn insist(self: &Arc<Self>, sql: &'static str, params: Value) {
+    async fn insist(self: &Arc<Self>, sql: &'static str, params: Value, hold: Option<Hold>) {
         let Err(error) = self.execute(sql, params.clone()).await else { return };
         tracing::error!("{error}; trying again until it works");
-        self.insist_later(sql, params);
-    }
-
-    fn insist_later(self: &Arc<Self>, sql: &'static str, params: Value) {
         let store = Arc::downgrade(self);
         tokio::spawn(async move {
             while let Some(store) = store.upgrade()
@@ -139,6 +144,7 @@ impl Store {
             {
                 tokio::time::sleep(HEARTBEAT).await;
             }
+            drop(hold);
         });
     }
 
@@ -181,7 +187,7 @@ impl Store {
             let mut round = store.notice_cancellations().await;
             if last_beat.elapsed() >= HEARTBEAT {
                 last_beat = tokio::time::Instant::now();
-                round = round.and(store.beat().await);
+                round = round.and(store.beat().await).and(store.adopt_strays().await);
             }
             if last_cleaning.elapsed() >= CLEANING_INTERVAL {
                 last_cleaning = tokio::time::Instant::now();
@@ -203,6 +209,13 @@ impl Store {
     pub(crate) async fn has_worker(&self, setup: &str) -> Result<bool, Error> {
         let sql = "SELECT id FROM runners WHERE setup = $1 AND is_worker = 1 AND alive_until > $2";
         self.execute(sql, json!([setup, now_ms()])).await
+    }
+
+    /// The same, apart from this process.
+    pub(crate) async fn has_other_worker(&self) -> Result<bool, Error> {
+        let sql =
+            "SELECT id FROM runners WHERE setup = $1 AND is_worker = 1 AND alive_until > $2 AND id <> $3";
+        self.execute(sql, json!([self.setup, now_ms(), self.runner])).await
     }
 
     /// Gives up whatever this process still holds, without others having to wait out its lease.

@@ -206,8 +206,17 @@ impl Database for Postgres {
 
     /// The table's own size would not shrink until it is vacuumed.
     async fn size_of_spans(&self) -> Result<u64, String> {
-        let sql = "SELECT sum(pg_column_size(span) + coalesce(pg_column_size(payload), 0) + 250) AS size FROM spans";
+        // A large table is judged by a sample of its pages.
+        let sql = "WITH share AS (SELECT least(100, 100 * 50e6 / greatest(pg_relation_size('spans'), 1)) AS percent)
+            SELECT CAST(sum(pg_column_size(span) + coalesce(pg_column_size(payload), 0) + 250) * 100 / (SELECT percent FROM share) AS BIGINT) AS size
+            FROM spans TABLESAMPLE SYSTEM ((SELECT percent FROM share))";
         Ok(self.query(sql, Vec::new()).await?.first().and_then(|row| row["size"].as_u64()).unwrap_or(0))
+    }
+
+    async fn uptime_ms(&self) -> Option<i64> {
+        let sql =
+            "SELECT CAST(extract(epoch FROM now() - pg_postmaster_start_time()) * 1000 AS BIGINT) AS uptime";
+        self.query(sql, Vec::new()).await.ok()?.first()?["uptime"].as_i64()
     }
 
     async fn announce(&self) {

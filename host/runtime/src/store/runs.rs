@@ -81,7 +81,7 @@ impl Runs<'_> {
     pub async fn release(&self, id: &str, result: Value) -> Result<(), Error> {
         let store = self.0.0.store().await?;
         let sql = "UPDATE runs SET runner = NULL, result = $3 WHERE id = $1 AND runner = $2";
-        store.insist(sql, json!([id, store.runner, result.to_string()])).await;
+        store.insist(sql, json!([id, store.runner, result.to_string()]), None).await;
         Ok(())
     }
 
