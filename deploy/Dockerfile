@@ -17,7 +17,7 @@ RUN apt-get update \
     && useradd --uid 10001 --user-group --home-dir /var/lib/skillcell --shell /usr/sbin/nologin skillcell \
     && install --directory --owner skillcell --group skillcell /var/lib/skillcell
 # The binary looks for the interpreter beside itself.
-COPY --from=build /release/skillcell /release/python.wasm /opt/skillcell/
+COPY --from=build /release/skillcell /release/python.wasm /release/LICENSE /opt/skillcell/
 ENV PATH=/opt/skillcell:$PATH SKILLCELL_HOME=/var/lib/skillcell
 # Kubernetes can tell that a user is not root only from a number.
 USER 10001:10001
