@@ -278,7 +278,7 @@ def test_a_rejected_version_stays_out_of_a_major_pin(site: Site) -> None:
 
 
 def test_a_writing_canary_pauses_when_it_refuses_what_the_baseline_takes(site: Site) -> None:
-    writes = {"side_effects": ["write"], "approval": "allow"}
+    writes = {"side_effects": ["write"]}
     write_skill(site.skills / "old", OLD, **answering("same") | writes)
     stricter = {"input_schema": {"type": "object", "required": ["name"]}}
     write_skill(site.skills / "new", NEW, **stricter | writes)

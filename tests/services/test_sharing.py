@@ -185,7 +185,8 @@ def test_a_lone_manifest_travels_with_its_component(site: Site, author: Author, 
 def test_one_function_of_a_bare_component_can_be_pushed(site: Site, author: Author) -> None:
     shutil.copy(GUESTS / "typed.wasm", author.site.skills)
     succeeds(site, "add", author.site.json("push", "typed_divide", author.repository)["reference"], "--yes")
-    assert output(site.call("typed_divide", {"a": 6, "b": 3})) == 2
+    # It has no manifest, so its repository names it.
+    assert output(site.call("greet_divide", {"a": 6, "b": 3})) == 2
 
 
 def test_a_skill_with_no_component_is_one_layer(site: Site, author: Author) -> None:
