@@ -125,3 +125,8 @@ async fn an_instance_that_was_made_ahead_is_as_fresh_as_any_and_has_its_calls_gr
     }
     assert_eq!(memories.len(), 1);
 }
+
+#[test]
+fn the_interpreters_function_table_is_filled_on_demand() {
+    assert!(skillcell_sandbox::with_lazy_table(&std::fs::read(&*INTERPRETER).unwrap()).is_some());
+}

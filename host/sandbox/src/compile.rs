@@ -92,7 +92,7 @@ pub fn serve_compile_request() -> Result<(), LoadError> {
 fn precompile(wasm: &[u8]) -> Result<Vec<u8>, LoadError> {
     let engine = wasmtime::Engine::new(&crate::engine::config()).map_err(LoadError::invalid)?;
     let component = componentize(wasm)?;
-    let lazy = crate::lazy_table::rewrite(&component);
+    let lazy = crate::with_lazy_table(&component);
     engine.precompile_component(lazy.as_deref().unwrap_or(&component)).map_err(LoadError::invalid)
 }
 

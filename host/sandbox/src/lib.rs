@@ -33,6 +33,7 @@ pub use fault::{Failure, Fault, LoadError};
 pub use files::{Access, GrantedDir, Mask, Mount};
 pub use imports::{Budget, Services};
 pub use journal::{Denial, DenialKind, Journal, LogLevel, LogLine, Report};
+pub use lazy_table::with_lazy_table;
 pub use limits::Limits;
 pub use network::{
     HostPattern, HttpError, Network, NetworkGrant, NetworkOptions, Placement, ResponseBody, Rule, RuleError,

@@ -25,8 +25,9 @@ use wiring::Wiring;
 const WORTH_A_GETTER: std::ops::RangeInclusive<usize> = 16..=32_768;
 const MIN_LAZY_SLOTS: usize = 1_000;
 
+/// The component as it is compiled, with its shared function table filled on demand.
 /// None if there is little to gain, or if the component's code could tell the difference.
-pub(crate) fn rewrite(component: &[u8]) -> Option<Vec<u8>> {
+pub fn with_lazy_table(component: &[u8]) -> Option<Vec<u8>> {
     let mut sections = sections(component)?;
     let wiring = Wiring::read(component)?;
     let (owner, mut size, fills) = wiring.shared_table()?;

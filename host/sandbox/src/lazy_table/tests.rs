@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use wasmtime::component::{Component, Linker};
 use wasmtime::{Engine, Store};
 
-use super::rewrite;
+use super::with_lazy_table;
 
 const SLOTS: u32 = 1_200;
 
@@ -45,7 +45,7 @@ fn every_slot_answers_or_traps_as_it_did() {
     };
     let expected = answers(&original);
     assert_eq!((expected[0], expected[1], expected[6]), ([None; 2], [Some((16,)); 2], [Some((8,)); 2]));
-    assert_eq!(answers(&rewrite(&original).unwrap()), expected);
+    assert_eq!(answers(&with_lazy_table(&original).unwrap()), expected);
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn a_component_that_could_tell_is_left_alone() {
         "(elem func 0)",
         "(type (func (param i32) (result funcref)))",
     ] {
-        assert!(rewrite(&component(extra)).is_none(), "{extra}");
+        assert!(with_lazy_table(&component(extra)).is_none(), "{extra}");
     }
 }
 
@@ -71,7 +71,7 @@ fn a_damaged_component_causes_no_panic_and_a_valid_one_stays_valid() {
     proptest!(ProptestConfig { rng_seed, ..Default::default() }, |(at in place, byte: u8)| {
         let mut wasm = original.clone();
         wasm[at] = byte;
-        if let Some(rewritten) = rewrite(&wasm) {
+        if let Some(rewritten) = with_lazy_table(&wasm) {
             prop_assert!(is_valid(&rewritten) || !is_valid(&wasm));
         }
     });

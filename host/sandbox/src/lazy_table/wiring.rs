@@ -99,7 +99,7 @@ impl<'a> Wiring<'a> {
             if std::mem::replace(&mut is_used[*module_index as usize], true) {
                 return None;
             }
-            for segment in &module.segments {
+            for segment in module.segments.iter().filter(|segment| !segment.functions.is_empty()) {
                 if self.follow(instance, ExternalKind::Table, segment.table, MAX_HOPS)?.0 != owner {
                     continue;
                 }
