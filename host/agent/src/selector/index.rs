@@ -17,6 +17,7 @@ const FUSION: f32 = 0.02;
 /// A longer request is a task with a document in it, so its two ends are searched.
 const MAX_QUERY_BYTES: usize = 8000;
 const MAX_MATCHED: usize = 12;
+const FEW_SKILLS: usize = 10;
 
 pub(super) struct Index {
     pub(super) catalog: Arc<Catalog>,
@@ -47,6 +48,18 @@ fn meaning(texts: &[String], vectors: &Vectors) -> Vector {
     };
     let own = unit(&add(vectors.of(&texts[0]).into(), vectors.of(&texts[1]), 2.0));
     unit(&texts[2..].iter().fold(own.to_vec(), |sum, example| add(sum, vectors.of(example), 0.5)))
+}
+
+/// Takes out what all the skills have in common, which makes vague ones near to every request. The mean of a
+/// few says little, so less of it is taken.
+fn centred(meanings: Vec<Vector>) -> Vec<Vector> {
+    let (length, count) =
+        (meanings.first().map_or(0, |first| first.len()), (meanings.len() + FEW_SKILLS) as f32);
+    let common =
+        Vec::from_iter((0..length).map(|at| meanings.iter().map(|meaning| meaning[at]).sum::<f32>() / count));
+    let own =
+        |meaning: &Vector| Vec::from_iter(meaning.iter().zip(&common).map(|(part, common)| part - common));
+    meanings.iter().map(|meaning| unit(&own(meaning))).collect()
 }
 
 impl Index {
@@ -98,7 +111,7 @@ impl Index {
             let (triggers, triggered): (Vec<_>, _) = triggers.unzip();
             let meanings = vectors.map(|vectors| {
                 let meanings = all_texts.iter().map(|texts| meaning(texts, &vectors)).collect();
-                (vectors, meanings)
+                (vectors, centred(meanings))
             });
             let triggers = AhoCorasick::new(triggers).map_err(Error::internal)?;
             Ok(Self {
