@@ -27,7 +27,10 @@ async fn its_manifests_load() {
     for (page, manifest) in examples("skill.yaml") {
         let site = Site::new();
         let builder = site.probe("example", "").write("skills/example/skill.yaml", manifest).builder();
-        let host = skillcell_agent::with_model_skills(builder, None).build().await.unwrap();
+        let host = skillcell_agent::with_model_skills(builder.bundled(skillcell_standard::SKILLS), None)
+            .build()
+            .await
+            .unwrap();
         assert_eq!(host.catalog().problems().find(|problem| problem.file.is_some()), None, "{page}");
     }
 }
